@@ -1,0 +1,140 @@
+//! Validated bytes that remember their XDR type.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use stellar_xdr::{Limits, ReadXdr};
+
+use super::{Reader, Schema, Walked};
+
+/// The validated encoding of one `T`, borrowed from the ledger.
+pub struct Raw<'a, T> {
+    bytes: &'a [u8],
+    value: PhantomData<fn() -> T>,
+}
+
+impl<'a, T> Raw<'a, T> {
+    #[inline]
+    pub(super) fn validated(bytes: &'a [u8]) -> Self {
+        Self { bytes, value: PhantomData }
+    }
+
+    /// Validates `bytes` as exactly one `T`.
+    pub fn new(bytes: &'a [u8]) -> Walked<Self>
+    where
+        T: Schema,
+    {
+        let mut reader = Reader::new(bytes);
+        let raw = reader.take()?;
+        reader.finish()?;
+        Ok(raw)
+    }
+
+    /// The encoding, as it stands in the ledger.
+    #[inline]
+    pub fn bytes(self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// A reader at the value's first field.
+    #[inline]
+    pub fn reader(self) -> Reader<'a> {
+        Reader::new(self.bytes)
+    }
+
+    /// Builds the value. This recurses once per level of [nesting](crate::ledger::Ledger::nesting).
+    pub fn decode(self) -> Result<T, stellar_xdr::Error>
+    where
+        T: ReadXdr,
+    {
+        T::read_xdr(&mut stellar_xdr::Limited::new(self.bytes, Limits::none()))
+    }
+}
+
+impl<T> Clone for Raw<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Raw<'_, T> {}
+
+impl<T> fmt::Debug for Raw<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Raw<{}>({} bytes)", std::any::type_name::<T>(), self.bytes.len())
+    }
+}
+
+/// The elements of an XDR array, each already located.
+pub struct List<'a, T> {
+    ledger: &'a [u8],
+    spans: &'a [Span],
+    value: PhantomData<fn() -> T>,
+}
+
+impl<'a, T> List<'a, T> {
+    /// The number of elements.
+    pub fn len(self) -> usize {
+        self.spans.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// The elements in stored order.
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = Raw<'a, T>> + ExactSizeIterator + Clone + use<'a, T> {
+        let ledger = self.ledger;
+        self.spans.iter().map(move |span| span.raw(ledger))
+    }
+}
+
+impl<T> Clone for List<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for List<'_, T> {}
+
+impl<T> fmt::Debug for List<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// A range of a ledger's bytes, or of a table that describes them. Ledgers are far below 4 GiB.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Span {
+    start: u32,
+    end: u32,
+}
+
+impl Span {
+    #[inline]
+    pub(crate) fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    #[inline]
+    pub(crate) fn of<T>(self, all: &[T]) -> &[T] {
+        &all[self.start as usize..self.end as usize]
+    }
+
+    #[inline]
+    pub(crate) fn raw<T>(self, ledger: &[u8]) -> Raw<'_, T> {
+        Raw::validated(self.of(ledger))
+    }
+}
+
+/// An array's place in the ledger's table of element spans.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct ListSpan(pub(crate) Span);
+
+impl ListSpan {
+    #[inline]
+    pub(crate) fn list<'a, T>(self, ledger: &'a [u8], elements: &'a [Span]) -> List<'a, T> {
+        List { ledger, spans: self.0.of(elements), value: PhantomData }
+    }
+}

@@ -1,0 +1,3 @@
+//! The `firestellar` command.
+
+fn main() {}
