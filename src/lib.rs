@@ -2,7 +2,11 @@
 //!
 //! A *source* yields verified [ledgers](ledger::Ledger) in order. A ledger becomes a *block* or *rows*.
 
+#[cfg(feature = "full")]
+pub mod block;
 pub mod ledger;
 pub mod network;
+#[cfg(feature = "full")]
+pub mod source;
 
 pub use stellar_xdr;

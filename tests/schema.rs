@@ -102,10 +102,8 @@ fn reachable<'a>(definitions: &Definitions<'a>, root: &str) -> BTreeSet<&'a str>
     let mut pending = vec![definitions[root]];
     while let Some(node) = pending.pop() {
         match node {
-            Value::Object(_) if node["kind"] == "ref" => {
-                if found.insert(text(&node["name"])) {
-                    pending.push(definitions[text(&node["name"])]);
-                }
+            Value::Object(_) if node["kind"] == "ref" && found.insert(text(&node["name"])) => {
+                pending.push(definitions[text(&node["name"])]);
             }
             Value::Object(members) => pending.extend(members.values()),
             Value::Array(items) => pending.extend(items),

@@ -1,0 +1,93 @@
+//! The command line: one file per verb, the sources that every verb shares, and the process around them.
+
+mod arguments;
+mod fetch;
+mod logging;
+mod progress;
+mod source;
+
+use std::io::Write;
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+/// Turns Stellar ledgers into Firehose blocks, a Firehose gRPC stream and typed tables.
+#[derive(Parser)]
+#[command(name = "firestellar", version, args_override_self = true, after_help = arguments::ENVIRONMENT_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+
+    #[command(flatten)]
+    logging: logging::LogArgs,
+
+    /// Serve Prometheus metrics on this address, such as 127.0.0.1:9102
+    #[arg(long, global = true, value_name = "ADDR", help_heading = "Monitoring", display_order = 1000)]
+    metrics_listen: Option<SocketAddr>,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Print Firehose blocks as FIRE lines, for `firecore reader-node`
+    Fetch(fetch::FetchArgs),
+}
+
+/// A mistake on the command line that clap cannot see. It exits with 2, as clap's own do.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct UsageError(String);
+
+fn usage(message: impl Into<String>) -> anyhow::Error {
+    UsageError(message.into()).into()
+}
+
+pub(crate) fn main() -> ExitCode {
+    let cli = arguments::parse();
+    cli.logging.install();
+    let outcome = tokio::runtime::Runtime::new().context("cannot start the async runtime").and_then(|runtime| {
+        let outcome = runtime.block_on(run(cli));
+        // A thread may be stuck reading standard input.
+        runtime.shutdown_background();
+        outcome
+    });
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // Indented, since firecore reads stderr too and would parse a line that starts with FIRE.
+    _ = writeln!(std::io::stderr(), "error: {}", format!("{error:#}").replace('\n', "\n  "));
+    ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
+}
+
+async fn run(cli: Cli) -> anyhow::Result<()> {
+    let stop = stop_on_signal().context("cannot listen for signals")?;
+    if let Some(address) = cli.metrics_listen {
+        let exporter = metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
+        exporter.install().with_context(|| format!("cannot serve metrics on {address}"))?;
+    }
+    match cli.verb {
+        Verb::Fetch(args) => fetch::run(args, &stop).await,
+    }
+}
+
+/// The first SIGINT or SIGTERM asks the verb to finish what it is writing. A second one ends the process at once.
+fn stop_on_signal() -> std::io::Result<CancellationToken> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let stop = CancellationToken::new();
+    let requested = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if requested.is_cancelled() {
+                std::process::exit(1);
+            }
+            requested.cancel();
+            tracing::info!("stopping; signal again to exit at once");
+        }
+    });
+    Ok(stop)
+}

@@ -1,0 +1,123 @@
+//! The flags that choose a source and a range, shared by every verb.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, Subcommand, ValueEnum};
+use firestellar::ledger::Checks;
+use firestellar::network::{KnownNetwork, Network};
+use firestellar::source::{Expectations, FileSource, LedgerRange, Source};
+
+use super::usage;
+
+#[derive(Subcommand)]
+#[command(subcommand_help_heading = "Sources", subcommand_value_name = "SOURCE", disable_help_subcommand = true)]
+pub(super) enum SourceCommand {
+    /// Read files of ledgers: framed streams, batches or single ledgers; raw or base64; plain, zstd or gzip
+    File {
+        /// The files, in any order, or - for standard input
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+
+        #[command(flatten)]
+        start: FileStart,
+    },
+    /// Read the built-in chain: ledgers 2 to 330 of a private network
+    Sample(FileStart),
+}
+
+#[derive(Args)]
+pub(super) struct FileStart {
+    /// The first ledger wanted [default: the input's first]
+    #[arg(long, value_name = "LEDGER")]
+    start_block: Option<u32>,
+}
+
+/// The flags that every source takes.
+#[derive(Args)]
+#[command(next_help_heading = "Range and network")]
+pub(super) struct RangeArgs {
+    /// The last ledger wanted [default: the end of a file; other sources follow the network]
+    #[arg(long, global = true, value_name = "LEDGER")]
+    stop_block: Option<u32>,
+
+    /// The network that the ledgers must be from [default: the source's own; testnet for captive-core]
+    #[arg(long, global = true, ignore_case = true)]
+    network: Option<NetworkName>,
+
+    /// The passphrase of the network, for one that has no name
+    #[arg(long, global = true, value_name = "PASSPHRASE")]
+    network_passphrase: Option<String>,
+
+    /// Do not check the hashes of headers, transaction sets and results. Order and links are still checked
+    #[arg(long, global = true)]
+    skip_hash_checks: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum NetworkName {
+    #[value(alias = "pubnet")]
+    Mainnet,
+    Testnet,
+    Futurenet,
+    /// The one that the passphrase names
+    Custom,
+}
+
+/// A source, ready to be read, and the ledgers that the user wants from it.
+pub(super) struct Opened {
+    pub(super) source: Arc<dyn Source>,
+    pub(super) range: LedgerRange,
+}
+
+impl SourceCommand {
+    pub(super) async fn open(self, args: &RangeArgs) -> anyhow::Result<Opened> {
+        let (source, first): (Arc<dyn Source>, u32) = match self {
+            Self::File { paths, start } => {
+                let expectations = args.expectations()?;
+                start.of(tokio::task::spawn_blocking(move || FileSource::open(&paths, expectations)).await??)
+            }
+            Self::Sample(start) => start.of(FileSource::sample(args.expectations()?)?),
+        };
+        let range = LedgerRange { first, last: args.stop_block };
+        if let Some(last) = range.last.filter(|last| *last < first) {
+            return Err(usage(format!("--stop-block {last} is below the first ledger, {first}")));
+        }
+        Ok(Opened { source, range })
+    }
+}
+
+impl FileStart {
+    fn of(self, source: FileSource) -> (Arc<dyn Source>, u32) {
+        let first = self.start_block.unwrap_or(source.first());
+        (Arc::new(source), first)
+    }
+}
+
+impl RangeArgs {
+    pub(super) fn expectations(&self) -> anyhow::Result<Expectations> {
+        self.expectations_or(None, None)
+    }
+
+    /// Merges our network flags with the Go tool's names for them. A passphrase beats a name, as it does there.
+    fn expectations_or(&self, name: Option<NetworkName>, passphrase: Option<&str>) -> anyhow::Result<Expectations> {
+        let passphrase = self.network_passphrase.as_deref().or(passphrase).filter(|text| !text.is_empty());
+        let network = match (passphrase, self.network.or(name)) {
+            (Some(passphrase), _) => Some(Network::new(passphrase)),
+            (None, Some(NetworkName::Custom)) => return Err(usage("a custom network needs --network-passphrase")),
+            (None, name) => name.and_then(NetworkName::known).map(Network::from),
+        };
+        Ok(Expectations { network, checks: if self.skip_hash_checks { Checks::Structure } else { Checks::All } })
+    }
+}
+
+impl NetworkName {
+    fn known(self) -> Option<KnownNetwork> {
+        match self {
+            Self::Mainnet => Some(KnownNetwork::Mainnet),
+            Self::Testnet => Some(KnownNetwork::Testnet),
+            Self::Futurenet => Some(KnownNetwork::Futurenet),
+            Self::Custom => None,
+        }
+    }
+}
