@@ -17,6 +17,9 @@ mod error;
 mod file;
 mod frames;
 mod order;
+mod prefetch;
+mod retry;
+mod rpc;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -27,6 +30,7 @@ use futures::stream::BoxStream;
 pub use self::error::{SourceError, SourceFault};
 pub use self::file::FileSource;
 pub use self::order::read;
+pub use self::rpc::{InvalidEndpoint, RpcEndpoint, RpcOptions, RpcSource};
 use crate::ledger::{Checks, Ledger};
 use crate::network::Network;
 

@@ -1,18 +1,22 @@
 //! The flags that choose a source and a range, shared by every verb.
 
+mod rpc;
+
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Args, Subcommand, ValueEnum};
 use firestellar::ledger::Checks;
 use firestellar::network::{KnownNetwork, Network};
-use firestellar::source::{Expectations, FileSource, LedgerRange, Source};
+use firestellar::source::{Expectations, FIRST_LEDGER, FileSource, LedgerRange, Source};
 
 use super::usage;
 
 #[derive(Subcommand)]
 #[command(subcommand_help_heading = "Sources", subcommand_value_name = "SOURCE", disable_help_subcommand = true)]
 pub(super) enum SourceCommand {
+    /// Read from Stellar RPC servers, which keep about a week of ledgers
+    Rpc(rpc::RpcArgs),
     /// Read files of ledgers: framed streams, batches or single ledgers; raw or base64; plain, zstd or gzip
     File {
         /// The files, in any order, or - for standard input
@@ -73,12 +77,18 @@ pub(super) struct Opened {
 impl SourceCommand {
     pub(super) async fn open(self, args: &RangeArgs) -> anyhow::Result<Opened> {
         let (source, first): (Arc<dyn Source>, u32) = match self {
+            Self::Rpc(rpc) => (Arc::new(rpc.connect(args).await?), rpc.first),
             Self::File { paths, start } => {
                 let expectations = args.expectations()?;
                 start.of(tokio::task::spawn_blocking(move || FileSource::open(&paths, expectations)).await??)
             }
             Self::Sample(start) => start.of(FileSource::sample(args.expectations()?)?),
         };
+        if first < FIRST_LEDGER {
+            return Err(usage(format!(
+                "ledger {first} has no meta: {FIRST_LEDGER} is the first ledger that can be supplied"
+            )));
+        }
         let range = LedgerRange { first, last: args.stop_block };
         if let Some(last) = range.last.filter(|last| *last < first) {
             return Err(usage(format!("--stop-block {last} is below the first ledger, {first}")));
