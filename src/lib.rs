@@ -8,5 +8,7 @@ pub mod ledger;
 pub mod network;
 #[cfg(feature = "full")]
 pub mod source;
+#[cfg(feature = "full")]
+pub mod storage;
 
 pub use stellar_xdr;

@@ -1,6 +1,8 @@
 //! Ledgers for tests: the built-in sample, and the real ones in `../shared`.
 #![allow(dead_code, unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+pub mod s3;
+
 use std::path::{Path, PathBuf};
 
 use firestellar::network::{KnownNetwork, Network};
