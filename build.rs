@@ -9,8 +9,22 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 #[cfg(feature = "full")]
 fn compile_protos() -> Result<(), Box<dyn std::error::Error>> {
-    let files = ["sf/bstream/v1/bstream.proto", "sf/stellar/type/v1/block.proto"];
-    let descriptors = protox::compile(files, ["proto"])?;
-    tonic_prost_build::configure().bytes(".").compile_fds(descriptors)?;
+    let files = [
+        "firestellar/transform/v1/filters.proto",
+        "sf/bstream/v1/bstream.proto",
+        "sf/firehose/v2/firehose.proto",
+        "sf/headinfo/v1/headinfo.proto",
+        "sf/stellar/type/v1/block.proto",
+    ];
+    let mut compiler = protox::Compiler::new(["proto"])?;
+    compiler.include_imports(true).include_source_info(true).open_files(files)?;
+    let out = std::path::PathBuf::from(std::env::var("OUT_DIR")?);
+    std::fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    // No servers are generated: theirs would encode and compress a block again for every client.
+    tonic_prost_build::configure()
+        .build_server(false)
+        .bytes(".")
+        .extern_path(".google.protobuf.Any", "crate::block::proto::Any")
+        .compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

@@ -29,7 +29,7 @@ impl From<&Ledger<'_>> for Block {
             timestamp: Some(close_time(ledger)),
             lib_num: parent_number(ledger),
             parent_num: parent_number(ledger),
-            payload: Some(prost_types::Any { type_url: PAYLOAD_TYPE_URL.to_owned(), value }),
+            payload: Some(proto::Any { type_url: PAYLOAD_TYPE_URL.to_owned(), value: value.into() }),
         }
     }
 }
