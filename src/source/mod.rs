@@ -30,6 +30,7 @@ use futures::stream::BoxStream;
 pub use self::error::{SourceError, SourceFault};
 pub use self::file::FileSource;
 pub use self::order::read;
+pub(crate) use self::retry::with_causes;
 pub use self::rpc::{InvalidEndpoint, RpcEndpoint, RpcOptions, RpcSource};
 use crate::ledger::{Checks, Ledger};
 use crate::network::Network;
