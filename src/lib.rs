@@ -4,6 +4,8 @@
 
 #[cfg(feature = "full")]
 pub mod block;
+#[cfg(feature = "full")]
+pub mod firehose;
 pub mod ledger;
 pub mod network;
 #[cfg(feature = "full")]

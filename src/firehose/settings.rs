@@ -1,0 +1,100 @@
+//! What can be chosen about a server.
+
+use std::fmt;
+use std::time::Duration;
+
+use url::Url;
+
+/// The settings of [`serve`](super::serve). Start from the default and set fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The name that `EndpointInfo` gives the chain.
+    pub chain_name: String,
+    /// Its other names.
+    pub chain_aliases: Vec<String>,
+    /// The features that `EndpointInfo` lists.
+    pub block_features: Vec<String>,
+    /// Where streams start at the earliest. Unset, it is the lowest block that anything holds.
+    pub first_streamable_block: Option<u64>,
+    /// How many calls are answered at once. Further ones are refused.
+    pub max_streams: usize,
+    /// How long a history may take over one reply.
+    pub history_timeout: Duration,
+    /// How long the server goes on after a stop, while it reports that it is not ready.
+    pub shutdown_delay: Duration,
+    /// How long calls that have an end may then take to reach it.
+    pub drain_timeout: Duration,
+    /// If there are any, a call must bring one.
+    pub api_keys: Vec<Secret>,
+    /// If set, every listener speaks TLS.
+    pub tls: Option<Tls>,
+    /// The live feeds to read.
+    pub relayers: Relayers,
+    /// Where to register the first listener.
+    pub consul: Option<Consul>,
+}
+
+/// Text that is never logged.
+#[derive(Clone)]
+pub struct Secret(pub String);
+
+/// A server's identity.
+#[derive(Clone, Debug)]
+pub struct Tls {
+    /// The certificate chain, as PEM.
+    pub certificates: String,
+    /// The private key, as PEM.
+    pub key: Secret,
+}
+
+/// Servers of `sf.bstream.v1.BlockStream`.
+#[derive(Clone, Debug, Default)]
+pub struct Relayers {
+    /// Each `http://host:port` or `https://host:port`.
+    pub urls: Vec<Url>,
+    /// Sent to each.
+    pub api_key: Option<Secret>,
+    /// Certificates to trust in place of the system's, as PEM.
+    pub certificates: Option<String>,
+    /// A feed that sends no block for this long is opened again. Unset, it is 30 seconds.
+    pub timeout: Option<Duration>,
+}
+
+/// A registration with a Consul agent.
+#[derive(Clone, Debug)]
+pub struct Consul {
+    /// The agent's HTTP API.
+    pub agent: Url,
+    /// The name that all replicas share.
+    pub service: String,
+    /// The host by which clients reach this replica. Unset, it is the listener's, or the agent's if that is any.
+    pub address: Option<String>,
+    /// The ACL token.
+    pub token: Option<Secret>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            chain_name: "stellar".to_owned(),
+            chain_aliases: Vec::new(),
+            block_features: Vec::new(),
+            first_streamable_block: None,
+            max_streams: 1000,
+            history_timeout: Duration::from_secs(30),
+            shutdown_delay: Duration::ZERO,
+            drain_timeout: Duration::from_secs(10),
+            api_keys: Vec::new(),
+            tls: None,
+            relayers: Relayers::default(),
+            consul: None,
+        }
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secret")
+    }
+}
