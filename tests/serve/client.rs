@@ -17,6 +17,9 @@ use tonic::{Status, Streaming};
 
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
+pub const BLOCKS: &str = "sf.firehose.v2.Stream/Blocks";
+pub const BLOCK: &str = "sf.firehose.v2.Fetch/Block";
+
 #[derive(Clone)]
 pub struct Client(pub Channel);
 
@@ -34,6 +37,28 @@ pub async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
         }
     })
     .await;
+}
+
+pub fn http() -> reqwest::Client {
+    // With no roots to load it is made at once.
+    reqwest::Client::builder().tls_certs_only([]).no_proxy().timeout(DEADLINE).build().unwrap()
+}
+
+pub fn post(
+    address: SocketAddr,
+    method: &str,
+    content_type: &str,
+    body: impl Into<reqwest::Body>,
+) -> reqwest::RequestBuilder {
+    http().post(format!("http://{address}/{method}")).header("content-type", content_type).body(body)
+}
+
+pub fn enveloped(message: &impl Message) -> Vec<u8> {
+    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat()
+}
+
+pub async fn is_ready(address: SocketAddr) -> bool {
+    http().get(format!("http://{address}/healthz")).send().await.is_ok_and(|reply| reply.status().is_success())
 }
 
 pub fn range(start: i64, stop: u64) -> Request {

@@ -4,8 +4,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 mod client;
 mod filters;
 mod forks;
 mod library;
+mod protocols;
 mod streams;

@@ -126,7 +126,7 @@ fn stream_body(mut replies: Replies) -> impl Stream<Item = Result<Bytes, Infalli
 }
 
 fn from_json(descriptor: MessageDescriptor, json: &[u8]) -> Result<Bytes, Status> {
-    let mut json = serde_json::Deserializer::from_slice(json);
+    let mut json = serde_json::Deserializer::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
     let message = DynamicMessage::deserialize(descriptor, &mut json).and_then(|message| json.end().map(|()| message));
     let invalid = |error: serde_json::Error| Status::invalid_argument(format!("{:.300}", error.to_string()));
     Ok(message.map_err(invalid)?.encode_to_vec().into())
