@@ -1,6 +1,10 @@
 //! Ledgers for tests: the built-in sample, and the real ones in `../shared`.
 #![allow(dead_code, unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+pub mod core;
+pub mod long_chain;
+pub mod process;
+pub mod rpc;
 pub mod s3;
 
 use std::path::{Path, PathBuf};

@@ -1,0 +1,165 @@
+//! Runs our binary, or any program, so that a test can neither hang on it nor leave it behind.
+
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::Pid;
+pub use rustix::process::Signal;
+use tempfile::NamedTempFile;
+
+/// Only a hang takes this long, even on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+/// Our binary, with these whitespace-separated arguments.
+pub fn firestellar(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_firestellar"));
+    command.args(arguments.split_whitespace()).env("FIRESTELLAR_LOG_FORMAT", "text").stdin(Stdio::null());
+    command
+}
+
+/// The program that `FIRESTELLAR_PEER_<name>` names.
+pub fn peer(name: &str) -> PathBuf {
+    let variable = format!("FIRESTELLAR_PEER_{name}");
+    let path = PathBuf::from(std::env::var_os(&variable).unwrap_or_else(|| panic!("{variable} is not set")));
+    assert!(path.exists(), "{variable} names {}, which is missing", path.display());
+    path
+}
+
+/// A Python with the packages of `.ci/requirements.txt`.
+pub fn python() -> Command {
+    Command::new(std::env::var_os("FIRESTELLAR_TEST_PYTHON").unwrap_or("python3".into()))
+}
+
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(1), Duration::from_millis(100)));
+    }
+}
+
+/// Runs `command` to its end.
+#[track_caller]
+pub fn run(command: &mut Command) -> Finished {
+    Running::start(command).wait()
+}
+
+/// A process whose output goes to files. It is killed when dropped.
+pub struct Running {
+    pub child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        Self::spawn(command, None)
+    }
+
+    /// With another stdout, such as a pipe, which is then `child.stdout`.
+    pub fn start_with_stdout(command: &mut Command, stdout: impl Into<Stdio>) -> Self {
+        Self::spawn(command, Some(stdout.into()))
+    }
+
+    fn spawn(command: &mut Command, other_stdout: Option<Stdio>) -> Self {
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        command.stdout(other_stdout.unwrap_or_else(|| stdout.reopen().unwrap().into()));
+        let child = command.stderr(stderr.reopen().unwrap()).spawn();
+        let child = child.unwrap_or_else(|error| panic!("cannot run {:?}: {error}", command.get_program()));
+        Self { child, stdout, stderr }
+    }
+
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stdout).unwrap()).into_owned()
+    }
+
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.stderr).unwrap()).into_owned()
+    }
+
+    /// Waits until `holds`, and fails with the process's log if it ends first.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut holds: impl FnMut(&Self) -> bool) {
+        let started = Instant::now();
+        wait_until(what, || {
+            let too_late = self.child.try_wait().unwrap().is_some() || started.elapsed() > PATIENCE * 9 / 10;
+            let holds = holds(self);
+            assert!(holds || !too_late, "it never came that {what}:\n{}", self.stderr());
+            holds
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, text: &str) {
+        self.wait_until(&format!("the log says {text:?}"), |running| running.stderr().contains(text));
+    }
+
+    /// Does nothing if the process has ended.
+    pub fn signal(&mut self, signal: Signal) {
+        if self.child.try_wait().unwrap().is_none() {
+            rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
+        }
+    }
+
+    #[track_caller]
+    pub fn stop(mut self, signal: Signal) -> Finished {
+        self.signal(signal);
+        self.wait()
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Finished {
+        let started = Instant::now();
+        wait_until("the process ends", || {
+            assert!(started.elapsed() < PATIENCE * 9 / 10, "the process hangs:\n{}", self.stderr());
+            self.child.try_wait().unwrap().is_some()
+        });
+        Finished { status: self.child.wait().unwrap(), stdout: self.stdout(), stderr: self.stderr() }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert!(self.status.success(), "{}:\n{}", self.status, self.stderr);
+        self
+    }
+
+    /// It exited with `code`, and its closing error has all of `phrases`.
+    #[track_caller]
+    pub fn failed(self, code: i32, phrases: &[&str]) -> Self {
+        assert_eq!(self.status.code(), Some(code), "{}:\n{}", self.status, self.stderr);
+        let stderr = format!("\n{}", self.stderr);
+        let (_, error) = stderr.split_once("\nerror: ").unwrap_or_else(|| panic!("no error in:{stderr}"));
+        for phrase in phrases {
+            assert!(error.contains(phrase), "{phrase:?} is not in the error of:{stderr}");
+        }
+        self
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.status.signal() == Some(Signal::KILL.as_raw())
+    }
+}
