@@ -49,7 +49,10 @@ async fn fetch(args: FetchArgs, stop: &CancellationToken) -> anyhow::Result<()> 
         Some(file) if !args.ignore_cursor => file.load().map_err(|error| anyhow::anyhow!("{error}; {START_OVER}"))?,
         _ => None,
     };
-    let Opened { source, range } = args.source.open(&args.range).await?;
+    let Opened { source, mut range, from_latest } = args.source.open(&args.range).await?;
+    if from_latest && let Some(cursor) = &cursor {
+        range.first = cursor.sequence;
+    }
     let (range, parent) = resume(&*source, range, cursor).await?;
 
     let stdout = File::from(std::io::stdout().as_fd().try_clone_to_owned().context("cannot use stdout")?);

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::ledger::{LedgerError, LedgerFault};
 use crate::network::Network;
+use crate::storage::StorageError;
 
 /// A failure, with the file, endpoint or program where it happened and the ledger that was due.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +58,12 @@ impl SourceError {
     pub(crate) fn at(mut self, sequence: u32) -> Self {
         self.sequence.get_or_insert(sequence);
         self
+    }
+}
+
+impl From<StorageError> for SourceError {
+    fn from(error: StorageError) -> Self {
+        Self::failed(error.location, error.cause)
     }
 }
 

@@ -13,6 +13,7 @@
 //! # Ok(()) }
 //! ```
 
+mod datalake;
 mod error;
 mod file;
 mod frames;
@@ -20,6 +21,8 @@ mod order;
 mod prefetch;
 mod retry;
 mod rpc;
+mod search;
+mod shard;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -27,11 +30,14 @@ use std::ops::RangeInclusive;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
+pub use self::datalake::{DataLakeOptions, DataLakeSource, public_lake};
 pub use self::error::{SourceError, SourceFault};
 pub use self::file::FileSource;
 pub use self::order::read;
 pub(crate) use self::retry::with_causes;
 pub use self::rpc::{InvalidEndpoint, RpcEndpoint, RpcOptions, RpcSource};
+pub use self::search::{Bound, InvalidBound};
+pub use self::shard::{InvalidShard, Shard};
 use crate::ledger::{Checks, Ledger};
 use crate::network::Network;
 

@@ -218,6 +218,14 @@ impl Storage {
     }
 }
 
+/// Parses a small JSON file as an editor may have saved it.
+pub(crate) fn parse_json<T: serde::de::DeserializeOwned>(file: &[u8]) -> Result<T, String> {
+    match file {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("it is UTF-16 text: save it as UTF-8".into()),
+        [0xef, 0xbb, 0xbf, json @ ..] | json => serde_json::from_slice(json).map_err(|error| error.to_string()),
+    }
+}
+
 impl fmt::Display for Storage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.name)

@@ -1,5 +1,6 @@
 //! The flags that choose a source and a range, shared by every verb.
 
+mod datalake;
 mod rpc;
 
 use std::path::PathBuf;
@@ -8,7 +9,8 @@ use std::sync::Arc;
 use clap::{Args, Subcommand, ValueEnum};
 use firestellar::ledger::Checks;
 use firestellar::network::{KnownNetwork, Network};
-use firestellar::source::{Expectations, FIRST_LEDGER, FileSource, LedgerRange, Source};
+use firestellar::source::{Bound, Expectations, FIRST_LEDGER, FileSource, LedgerRange, Source};
+use futures::future::OptionFuture;
 
 use super::usage;
 
@@ -17,6 +19,8 @@ use super::usage;
 pub(super) enum SourceCommand {
     /// Read from Stellar RPC servers, which keep about a week of ledgers
     Rpc(rpc::RpcArgs),
+    /// Read from a data lake: the public one, which has every ledger, or your own
+    Datalake(datalake::DataLakeArgs),
     /// Read files of ledgers: framed streams, batches or single ledgers; raw or base64; plain, zstd or gzip
     File {
         /// The files, in any order, or - for standard input
@@ -41,9 +45,9 @@ pub(super) struct FileStart {
 #[derive(Args)]
 #[command(next_help_heading = "Range and network")]
 pub(super) struct RangeArgs {
-    /// The last ledger wanted [default: the end of a file; other sources follow the network]
+    /// The last ledger wanted; for datalake and rpc also `latest`, or a UTC date or time [default: the end of a file; other sources follow the network]
     #[arg(long, global = true, value_name = "LEDGER")]
-    stop_block: Option<u32>,
+    stop_block: Option<Bound>,
 
     /// The network that the ledgers must be from [default: the source's own; testnet for captive-core]
     #[arg(long, global = true, ignore_case = true)]
@@ -72,35 +76,44 @@ enum NetworkName {
 pub(super) struct Opened {
     pub(super) source: Arc<dyn Source>,
     pub(super) range: LedgerRange,
+    /// The start is `latest`. Where an earlier run stopped comes first then, or each restart would leave a gap.
+    pub(super) from_latest: bool,
 }
 
 impl SourceCommand {
     pub(super) async fn open(self, args: &RangeArgs) -> anyhow::Result<Opened> {
-        let (source, first): (Arc<dyn Source>, u32) = match self {
+        let (source, first): (Arc<dyn Source>, Bound) = match self {
             Self::Rpc(rpc) => (Arc::new(rpc.connect(args).await?), rpc.first),
+            Self::Datalake(lake) => (Arc::new(lake.open(args).await?), lake.first),
             Self::File { paths, start } => {
                 let expectations = args.expectations()?;
                 start.of(tokio::task::spawn_blocking(move || FileSource::open(&paths, expectations)).await??)
             }
             Self::Sample(start) => start.of(FileSource::sample(args.expectations()?)?),
         };
+        if !source.is_seekable() && args.stop_block.is_some_and(|last| !matches!(last, Bound::Ledger(_))) {
+            return Err(usage("--stop-block must be a ledger number: only datalake and rpc can search"));
+        }
+        let from_latest = first == Bound::Latest;
+        let first = first.first(&*source).await?;
         if first < FIRST_LEDGER {
             return Err(usage(format!(
                 "ledger {first} has no meta: {FIRST_LEDGER} is the first ledger that can be supplied"
             )));
         }
-        let range = LedgerRange { first, last: args.stop_block };
+        let last = OptionFuture::from(args.stop_block.map(|last| last.last(&*source))).await.transpose()?;
+        let range = LedgerRange { first, last };
         if let Some(last) = range.last.filter(|last| *last < first) {
             return Err(usage(format!("--stop-block {last} is below the first ledger, {first}")));
         }
-        Ok(Opened { source, range })
+        Ok(Opened { source, range, from_latest })
     }
 }
 
 impl FileStart {
-    fn of(self, source: FileSource) -> (Arc<dyn Source>, u32) {
+    fn of(self, source: FileSource) -> (Arc<dyn Source>, Bound) {
         let first = self.start_block.unwrap_or(source.first());
-        (Arc::new(source), first)
+        (Arc::new(source), Bound::Ledger(first))
     }
 }
 

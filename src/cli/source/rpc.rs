@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
-use firestellar::source::{RpcEndpoint, RpcOptions, RpcSource};
+use firestellar::source::{Bound, RpcEndpoint, RpcOptions, RpcSource};
 
 use super::{NetworkName, RangeArgs};
 use crate::cli::arguments::duration;
@@ -13,9 +13,9 @@ use crate::cli::usage;
 
 #[derive(Args)]
 pub(in crate::cli) struct RpcArgs {
-    /// The first ledger wanted
+    /// The first ledger wanted: a number, `latest`, or a UTC date or time
     #[arg(value_name = "FIRST")]
-    pub(super) first: u32,
+    pub(super) first: Bound,
 
     /// An RPC server's URL. Repeat it for failover, the preferred one first
     #[arg(long, required = true, value_name = "URL")]
