@@ -4,6 +4,7 @@
 
 #[cfg(feature = "full")]
 pub mod block;
+pub mod extract;
 #[cfg(feature = "full")]
 pub mod firehose;
 pub mod ledger;

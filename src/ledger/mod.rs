@@ -12,6 +12,8 @@
 //! # assert!(count_failures(&[]).is_err());
 //! ```
 
+pub(crate) mod address;
+pub(crate) mod change;
 mod error;
 mod hashes;
 mod layout;

@@ -54,11 +54,12 @@ impl<'a> Transaction<'a> {
 
     /// Whether its operations took effect.
     pub fn successful(self) -> bool {
+        self.ended_in(TransactionResultCode::TxSuccess) || self.ended_in(TransactionResultCode::TxFeeBumpInnerSuccess)
+    }
+
+    pub(crate) fn ended_in(self, code: TransactionResultCode) -> bool {
         // The code follows the 8 bytes of `feeCharged`.
-        let code = self.result().bytes().get(8..12);
-        [TransactionResultCode::TxSuccess, TransactionResultCode::TxFeeBumpInnerSuccess]
-            .into_iter()
-            .any(|success| code == Some(&(success as i32).to_be_bytes()))
+        self.result().bytes().get(8..12) == Some(&(code as i32).to_be_bytes())
     }
 
     /// The whole meta of applying it.

@@ -56,9 +56,7 @@ impl<'a> Reader<'a> {
     /// Validates the next value and returns its bytes.
     #[inline]
     pub fn take<T: Schema>(&mut self) -> Walked<Raw<'a, T>> {
-        let before = self.rest;
-        T::walk(self)?;
-        Ok(Raw::validated(&before[..before.len() - self.rest.len()]))
+        self.spanning(T::walk).map(Raw::validated)
     }
 
     /// The next `N` bytes.
@@ -73,6 +71,42 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn tag(&mut self) -> Walked<i32> {
         Ok(i32::from_be_bytes(*self.array()?))
+    }
+
+    /// A discriminant as its `stellar-xdr` enum, so that a `match` on it is exhaustive.
+    #[inline]
+    pub(crate) fn arm<E: TryFrom<i32>>(&mut self) -> Walked<E> {
+        let tag = self.tag()?;
+        E::try_from(tag).map_err(|_| self.unknown_arm(std::any::type_name::<E>(), tag))
+    }
+
+    #[inline]
+    pub(crate) fn u32(&mut self) -> Walked<u32> {
+        Ok(u32::from_be_bytes(*self.array()?))
+    }
+
+    #[inline]
+    pub(crate) fn u64(&mut self) -> Walked<u64> {
+        Ok(u64::from_be_bytes(*self.array()?))
+    }
+
+    #[inline]
+    pub(crate) fn i64(&mut self) -> Walked<i64> {
+        Ok(i64::from_be_bytes(*self.array()?))
+    }
+
+    /// The last field of a validated value, which needs no second walk.
+    #[inline]
+    pub(crate) fn last<T>(&self) -> Raw<'a, T> {
+        Raw::validated(self.rest)
+    }
+
+    /// The bytes that `read` steps over.
+    #[inline]
+    pub(crate) fn spanning(&mut self, read: impl FnOnce(&mut Self) -> Walked) -> Walked<&'a [u8]> {
+        let before = self.rest;
+        read(self)?;
+        Ok(&before[..before.len() - self.rest.len()])
     }
 
     /// Whether an optional value follows.

@@ -1,0 +1,55 @@
+use stellar_xdr::{LedgerEntryType, TrustLineEntry, TrustLineFlags};
+
+use crate::extract::context::Context;
+use crate::extract::entries::{decode, trustline_asset, trustline_liabilities, trustline_pool};
+use crate::extract::error::Result;
+use crate::extract::text::Writer;
+
+table! {
+    /// A trustline at the end of a ledger that touched it.
+    state TrustlineRow in Trustlines {
+        /// The account that holds it.
+        account_id: address,
+        /// The asset trusted, or the `L` strkey of the pool whose shares it holds.
+        asset: asset,
+        /// The pool, if it holds pool shares.
+        liquidity_pool_id: hex?,
+        /// The amount held.
+        balance: amount,
+        /// The most that it may hold.
+        trust_limit: amount,
+        /// What the account's offers may still buy.
+        buying_liabilities: amount,
+        /// What the account's offers may still sell.
+        selling_liabilities: amount,
+        /// Whether the issuer lets the account use the asset.
+        authorized: bool,
+        /// Whether the account may only keep its offers and pool shares.
+        authorized_to_maintain_liabilities: bool,
+        /// Whether the issuer can claw the balance back.
+        clawback_enabled: bool,
+        /// The account that pays its reserve.
+        sponsor: address?,
+    }
+}
+
+pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<TrustlineRow>> {
+    context.state_rows(LedgerEntryType::Trustline, |touched| {
+        let (line, sponsor) = decode::<TrustLineEntry>(touched.entry()?)?;
+        let liabilities = trustline_liabilities(&line);
+        let has = |flag: TrustLineFlags| line.flags & flag as u32 != 0;
+        Ok(row!(context, touched => TrustlineRow {
+            account_id: writer.text(&line.account_id),
+            asset: trustline_asset(&line.asset, &context.assets),
+            liquidity_pool_id: writer.optional(trustline_pool(&line.asset)),
+            balance: line.balance,
+            trust_limit: line.limit,
+            buying_liabilities: liabilities.buying,
+            selling_liabilities: liabilities.selling,
+            authorized: has(TrustLineFlags::AuthorizedFlag),
+            authorized_to_maintain_liabilities: has(TrustLineFlags::AuthorizedToMaintainLiabilitiesFlag),
+            clawback_enabled: has(TrustLineFlags::TrustlineClawbackEnabledFlag),
+            sponsor: writer.optional(sponsor.as_ref()),
+        }))
+    })
+}
