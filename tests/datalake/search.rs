@@ -13,7 +13,11 @@ use crate::{block_numbers, fetch, open};
 /// By ledger number.
 fn close_times() -> Vec<Timestamp> {
     let close_time = |xdr: &Vec<u8>| Ledger::parse(xdr, &standalone()).unwrap().close_time_millis() as i64;
-    [0, 0].into_iter().chain(sample().iter().map(close_time)).map(|at| Timestamp::from_millisecond(at).unwrap()).collect()
+    [0, 0]
+        .into_iter()
+        .chain(sample().iter().map(close_time))
+        .map(|at| Timestamp::from_millisecond(at).unwrap())
+        .collect()
 }
 
 #[test]

@@ -108,7 +108,7 @@ impl Lake {
     /// Strides that double find the end in few requests, and step over holes.
     async fn probe_newest(&self, near: Option<u32>) -> Result<Option<u32>, SourceError> {
         let from = near.or(self.options.expected_ledger).unwrap_or(FIRST_LEDGER);
-        let anchors = [Some(FIRST_LEDGER), self.options.expected_ledger, near];
+        let anchors = [Some(FIRST_LEDGER), self.options.expected_ledger, from.checked_sub(1), Some(from)];
         let mut newest = self.last_held(anchors.into_iter().flatten().filter(|anchor| *anchor <= from)).await?;
         let mut base = newest.unwrap_or(from).max(from);
         loop {
@@ -134,7 +134,7 @@ impl Lake {
     async fn last_held(&self, candidates: impl Iterator<Item = u32>) -> Result<Option<u32>, SourceError> {
         let probe = |sequence| async move { self.holds(sequence).await.map(|held| held.then_some(sequence)) };
         let probes: Vec<_> = candidates.map(probe).collect();
-        Ok(try_join_all(probes).await?.into_iter().flatten().next_back())
+        Ok(try_join_all(probes).await?.into_iter().flatten().max())
     }
 }
 
