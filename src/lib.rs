@@ -13,5 +13,7 @@ pub mod network;
 pub mod source;
 #[cfg(feature = "full")]
 pub mod storage;
+#[cfg(feature = "full")]
+pub mod store;
 
 pub use stellar_xdr;

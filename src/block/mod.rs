@@ -3,11 +3,13 @@
 
 mod cursor;
 mod fire;
+mod origin;
 mod payload;
 pub mod proto;
 
 pub use self::cursor::{Cursor, CursorError, CursorFile};
 pub use self::fire::FireWriter;
+pub(crate) use self::origin::NetworkProof;
 pub use self::payload::encode_payload;
 pub use self::proto::bstream::Block;
 use crate::ledger::Ledger;

@@ -5,6 +5,8 @@ mod fetch;
 mod logging;
 mod progress;
 mod source;
+mod store;
+mod stores;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -34,6 +36,8 @@ struct Cli {
 enum Verb {
     /// Print Firehose blocks as FIRE lines, for `firecore reader-node`
     Fetch(fetch::FetchArgs),
+    /// Write Firehose block stores, as firecore's reader and merger do
+    Store(store::StoreArgs),
 }
 
 /// A mistake on the command line that clap cannot see. It exits with 2, as clap's own do.
@@ -68,6 +72,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     }
     match cli.verb {
         Verb::Fetch(args) => fetch::run(args, &stop).await,
+        Verb::Store(args) => store::run(args, &stop).await,
     }
 }
 

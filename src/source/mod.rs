@@ -84,6 +84,11 @@ pub trait Source: fmt::Display + Send + Sync {
         false
     }
 
+    /// Whether a range without a last ledger ends where the input does, as a file's does.
+    fn is_finite(&self) -> bool {
+        false
+    }
+
     /// The oldest and the newest ledger that the source has now, if it can tell.
     async fn available(&self) -> Result<Option<RangeInclusive<u32>>, SourceError> {
         Ok(None)

@@ -1,7 +1,7 @@
 //! Folders on disk. A file is written as a *draft* beside its place, synced, and then renamed.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -114,6 +114,16 @@ pub(super) fn publish(draft: NamedTempFile, path: &Path, replace: bool) -> io::R
         Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         Err(failure) => Err(failure.error),
     }
+}
+
+/// Makes `new` the content of the file `path` if that is `old`. A lock on the folder keeps other swaps out.
+pub(super) fn swap(path: &Path, old: &[u8], new: &[u8]) -> io::Result<bool> {
+    let mut draft = draft(path)?;
+    draft.write_all(new)?;
+    let folder = File::open(path.parent().unwrap_or(path))?;
+    // Network file systems may have no locks on folders. Comparing still catches all but a near miss.
+    _ = folder.lock();
+    Ok(fs::read(path)? == old && publish(draft, path, true)?)
 }
 
 /// Removes the drafts under `folder` whose writers were killed.

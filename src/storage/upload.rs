@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use object_store::buffered::BufWriter;
-use object_store::{PutMode, PutOptions};
+use object_store::{PutMode, PutOptions, UpdateVersion};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 
@@ -63,10 +63,28 @@ impl Storage {
             };
             return self.on_disk(name, create).await;
         }
-        let options = PutOptions { mode: PutMode::Create, attributes: self.0.attributes.clone(), ..Default::default() };
-        match self.objects().put_opts(&key, content.into(), options).await {
+        self.put_if(name, content, PutMode::Create).await
+    }
+
+    /// Replaces the file `name` if it still holds `old`, and says whether it did. Of several writers, one wins.
+    pub async fn swap(&self, name: &str, old: Bytes, new: Bytes) -> Result<bool, StorageError> {
+        let key = self.key(name)?;
+        if let Some(path) = self.folder().map(|folder| folder.join(key.as_ref())) {
+            return self.on_disk(name, move || local::swap(&path, &old, &new)).await;
+        }
+        let Some(file) = self.get(name).await? else { return Ok(false) };
+        let version = UpdateVersion { e_tag: file.meta.e_tag.clone(), version: file.meta.version.clone() };
+        if file.bytes().await.map_err(|error| self.error(name, &error))? != old {
+            return Ok(false);
+        }
+        self.put_if(name, new, PutMode::Update(version)).await
+    }
+
+    async fn put_if(&self, name: &str, content: Bytes, mode: PutMode) -> Result<bool, StorageError> {
+        let options = PutOptions { mode, attributes: self.0.attributes.clone(), ..Default::default() };
+        match self.objects().put_opts(&self.key(name)?, content.into(), options).await {
             Ok(_) => Ok(true),
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => Ok(false),
             Err(error) => Err(self.error(name, &error)),
         }
     }

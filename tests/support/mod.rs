@@ -5,6 +5,7 @@ pub mod core;
 pub mod lake;
 pub mod long_chain;
 pub mod process;
+pub mod proxy;
 pub mod rpc;
 pub mod s3;
 

@@ -118,6 +118,10 @@ impl FileStart {
 }
 
 impl RangeArgs {
+    pub(super) fn stops_at_latest(&self) -> bool {
+        self.stop_block == Some(Bound::Latest)
+    }
+
     pub(super) fn expectations(&self) -> anyhow::Result<Expectations> {
         self.expectations_or(None, None)
     }

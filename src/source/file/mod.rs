@@ -79,6 +79,10 @@ impl Source for FileSource {
         self.expectations.network.as_ref()
     }
 
+    fn is_finite(&self) -> bool {
+        true
+    }
+
     fn stream(&self, range: LedgerRange, _parent: Option<[u8; 32]>) -> Ledgers {
         let opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner).take();
         let mut reader = opened.unwrap_or_else(|| FileReader::new(&self.places, &self.expectations));

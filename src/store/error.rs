@@ -1,0 +1,57 @@
+//! Why a store could not be read or written.
+
+use crate::block::Block;
+use crate::source::SourceError;
+use crate::storage::StorageError;
+
+/// A failure, with the file or store where it happened. It holds no secret.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages describe the variants")]
+pub enum StoreError {
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error("{file} is damaged: {cause}")]
+    Damaged { file: String, cause: String },
+    #[error("{file} is not named as a file of this store, and would stop firecore's merger: move it elsewhere")]
+    Stray { file: String },
+    #[error("{place}: the parent of block {number} is {parent:?}, but the block before it is {previous:?}")]
+    Link { place: String, number: u64, parent: String, previous: String },
+    #[error("{place} holds another chain: {cause}. It is from another network, or from before this one was reset")]
+    OtherChain { place: String, cause: String },
+    #[error("{place}: block {due} was due, but block {found} came")]
+    Order { place: String, due: u64, found: u64 },
+    #[error("a write did not finish: {0}")]
+    Interrupted(#[from] tokio::task::JoinError),
+}
+
+/// The last block of a run, to which the next must link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Tip {
+    pub(super) number: u64,
+    pub(super) id: String,
+}
+
+impl Tip {
+    pub(super) fn of(block: &Block) -> Self {
+        Self { number: block.number, id: block.id.clone() }
+    }
+
+    pub(super) fn before(block: &Block) -> Self {
+        Self { number: block.number.saturating_sub(1), id: block.parent_id.clone() }
+    }
+
+    /// Checks that `block` comes next.
+    pub(super) fn check_child(&self, block: &Block, place: impl Fn() -> String) -> Result<(), StoreError> {
+        if block.number != self.number.saturating_add(1) {
+            return Err(StoreError::Order { place: place(), due: self.number.saturating_add(1), found: block.number });
+        }
+        if block.parent_id != self.id {
+            let (parent, previous) = (block.parent_id.clone(), self.id.clone());
+            return Err(StoreError::Link { place: place(), number: block.number, parent, previous });
+        }
+        Ok(())
+    }
+}
