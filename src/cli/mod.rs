@@ -4,6 +4,7 @@ mod arguments;
 mod fetch;
 mod logging;
 mod progress;
+mod serve;
 mod source;
 mod store;
 mod stores;
@@ -38,6 +39,8 @@ enum Verb {
     Fetch(fetch::FetchArgs),
     /// Write Firehose block stores, as firecore's reader and merger do
     Store(store::StoreArgs),
+    /// Serve the Firehose gRPC API, from a source or as a replica
+    Serve(Box<serve::ServeArgs>),
 }
 
 /// A mistake on the command line that clap cannot see. It exits with 2, as clap's own do.
@@ -72,6 +75,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     }
     match cli.verb {
         Verb::Fetch(args) => fetch::run(args, &stop).await,
+        Verb::Serve(args) => serve::run(*args, &stop).await,
         Verb::Store(args) => store::run(args, &stop).await,
     }
 }

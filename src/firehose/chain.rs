@@ -3,8 +3,11 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::Status;
 
 use super::history::{History, HistoryError};
@@ -17,6 +20,9 @@ const SEARCH_PAUSE: Duration = Duration::from_millis(250);
 
 /// After this the first block is looked up again, since a backfill lowers it.
 const FIRST_BLOCK_AGE: Duration = Duration::from_secs(10);
+
+/// A client that takes no block for this long gives up its open files, requests and read-ahead.
+const STALL_TIME: Duration = Duration::from_secs(5);
 
 /// How many blocks a later history stands in for one that failed, before that is tried again.
 const STAND_IN_BLOCKS: u64 = 100;
@@ -40,7 +46,7 @@ impl Chain {
         history: &dyn History,
         reply: impl Future<Output = Result<T, HistoryError>>,
     ) -> Result<T, Status> {
-        match tokio::time::timeout(self.timeout, reply).await {
+        match timeout(self.timeout, reply).await {
             Ok(reply) => reply.map_err(|error| Status::internal(error.to_string())),
             Err(_) => Err(Status::unavailable(format!("{history}: no reply within {:?}", self.timeout))),
         }
@@ -67,6 +73,7 @@ impl Chain {
     async fn lowest(&self, from: u64) -> Result<Option<u64>, Status> {
         // The hub comes first, since blocks move from it to history.
         let mut lowest = self.hub.read(|blocks| blocks.lowest()).map(|lowest| lowest.max(from));
+        lowest = self.hub.lowest_in_transit(from).or(lowest);
         for history in &self.histories {
             lowest = lowest.into_iter().chain(self.ask(&**history, history.lowest(from)).await?).min();
         }
@@ -77,6 +84,7 @@ impl Chain {
     pub(super) async fn canonical(self: &Arc<Self>, number: u64) -> Result<Option<SharedBlock>, Status> {
         match self.hub.place_of(number) {
             Place::Here { block, .. } => Ok(Some(block)),
+            Place::Below { .. } if self.is_in_transit(number) => self.search(number, number).try_next().await,
             Place::Below { .. } => self.read_once(number, number).try_next().await,
             Place::Ahead => Ok(None),
         }
@@ -100,6 +108,28 @@ impl Chain {
 
     /// Final blocks from `first` on, and none above `last`: at least one, or an error that says why not.
     pub(super) fn read(self: &Arc<Self>, first: u64, last: u64) -> BoxStream<'static, Result<SharedBlock, Status>> {
+        let (mut blocks, (sender, mut receiver)) = (self.search(first, last), mpsc::channel(1));
+        // On a task of its own, since the stream of a stalled client is not polled and could let go of nothing.
+        let reader = AbortOnDropHandle::new(tokio::spawn(async move {
+            while let Ok(Ok(place)) = timeout(STALL_TIME, sender.reserve()).await
+                && let Some(block) = blocks.next().await
+            {
+                place.send(block);
+            }
+        }));
+        Box::pin(async_stream::try_stream! {
+            while let Some(block) = receiver.recv().await {
+                yield block?;
+            }
+            reader.await.map_err(|error| Status::internal(format!("cannot read from block {first}: {error}")))?;
+        })
+    }
+
+    fn is_in_transit(&self, number: u64) -> bool {
+        self.hub.lowest_in_transit(number) == Some(number)
+    }
+
+    fn search(self: &Arc<Self>, first: u64, last: u64) -> BoxStream<'static, Result<SharedBlock, Status>> {
         let chain = self.clone();
         Box::pin(async_stream::try_stream! {
             let started = Instant::now();
@@ -114,6 +144,7 @@ impl Chain {
                         return;
                     }
                     _ if started.elapsed() < SEARCH_TIME => tokio::time::sleep(SEARCH_PAUSE).await,
+                    Ok(None) if chain.is_in_transit(first) => tokio::time::sleep(SEARCH_PAUSE).await,
                     Ok(None) => Err(chain.missing(first, last).await)?,
                     Err(failure) => Err(failure)?,
                 }

@@ -10,7 +10,7 @@ use super::chain::Chain;
 use super::history::{History, RecentBlock};
 
 /// Further behind than this, the hub leaps to the tip and leaves the blocks between to history.
-const MAX_RESTORED_BLOCKS: u64 = 16;
+pub(super) const MAX_RESTORED_BLOCKS: u64 = 16;
 
 const POLL_IN_GAP: Duration = Duration::from_millis(250);
 const POLL_WITHOUT_FEED: Duration = Duration::from_secs(1);

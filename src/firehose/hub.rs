@@ -1,5 +1,7 @@
 //! The live buffer. Feeds push blocks in, and each stream reads at its own pace: nothing is queued per client.
 
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,6 +15,9 @@ use crate::block::Block;
 /// No Stellar network closes ledgers faster. A block that would have needed it is from another network.
 const MIN_CLOSE_MILLIS: u64 = 100;
 
+/// A writer stores blocks after it has published them, and several bundles at once. This is how far it may lag.
+const STORING_TIME: Duration = Duration::from_secs(30);
+
 /// The newest blocks, in memory. Clones share them.
 #[derive(Clone)]
 pub struct Hub(Arc<watch::Sender<State>>);
@@ -23,6 +28,8 @@ pub(super) struct State {
     advanced: Instant,
     /// When a live feed last moved it.
     fed: Option<Instant>,
+    /// The blocks that the hub has left behind lately, by the second.
+    left: VecDeque<(Range<u64>, Instant)>,
 }
 
 /// Where a block of the chain is.
@@ -41,7 +48,8 @@ pub(super) enum Place {
 impl Hub {
     /// A hub that keeps the newest `blocks` blocks, or as many as fit in 256 MiB.
     pub fn new(blocks: usize) -> Self {
-        Self(Arc::new(watch::Sender::new(State { blocks: ForkDb::new(blocks), advanced: Instant::now(), fed: None })))
+        let state = State { blocks: ForkDb::new(blocks), advanced: Instant::now(), fed: None, left: VecDeque::new() };
+        Self(Arc::new(watch::Sender::new(state)))
     }
 
     /// Takes a live block of any branch, in any order. Repeats are dropped.
@@ -83,7 +91,7 @@ impl Hub {
     /// Gives up on the blocks that are missing above the head and goes on after them, unless what follows cannot be
     /// this chain. A stream that needs them gets them from history or fails; it never skips them.
     pub(super) fn cross_gap(&self) -> Result<(), String> {
-        let mut outcome = Ok(());
+        let (mut outcome, mut resumed_at) = (Ok(()), None);
         self.update(false, |blocks| {
             let (Some(root), Some(head), Some(lib)) = (blocks.unlinked_root(), blocks.head(), blocks.lib()) else {
                 return;
@@ -98,7 +106,13 @@ impl Hub {
                 return;
             }
             tracing::warn!("nothing links the head, {}, to block {}; going on from there", head.number, root.number);
+            resumed_at = Some(root.number);
             blocks.restart_at(root.number);
+        });
+        // History has had its time for those.
+        self.0.send_if_modified(|state| {
+            state.left.retain(|(left, _)| Some(left.end) != resumed_at);
+            false
         });
         outcome
     }
@@ -119,6 +133,13 @@ impl Hub {
         })
     }
 
+    /// The lowest block at or above `from` that has left the hub so lately that history may still be to get it.
+    pub(super) fn lowest_in_transit(&self, from: u64) -> Option<u64> {
+        let state = self.0.borrow();
+        let lately = state.left.iter().find(|(left, at)| from < left.end && at.elapsed() < STORING_TIME);
+        lately.map(|(left, _)| left.start.max(from))
+    }
+
     /// Waits until `holds` is true of the blocks.
     pub(super) async fn until(&self, holds: impl Fn(&ForkDb) -> bool) {
         // The sender is `self`, so the channel cannot close.
@@ -137,8 +158,11 @@ impl Hub {
     fn update(&self, is_live: bool, change: impl FnOnce(&mut ForkDb)) {
         let ends = |blocks: &ForkDb| (blocks.head().map(|head| BlockRef::of(head)), blocks.lib().cloned());
         self.0.send_if_modified(|state| {
-            let before = ends(&state.blocks);
+            let (before, lowest) = (ends(&state.blocks), state.blocks.lowest());
             change(&mut state.blocks);
+            if let Some((from, to)) = lowest.zip(state.blocks.lowest()).filter(|(from, to)| from < to) {
+                state.leave(from..to);
+            }
             let after = ends(&state.blocks);
             if let Some(head) = state.blocks.head().filter(|_| before.0 != after.0) {
                 state.advanced = Instant::now();
@@ -149,6 +173,16 @@ impl Hub {
             }
             before != after
         });
+    }
+}
+
+impl State {
+    fn leave(&mut self, blocks: Range<u64>) {
+        self.left.retain(|(_, at)| at.elapsed() < STORING_TIME);
+        match self.left.back_mut() {
+            Some((left, at)) if left.end == blocks.start && at.elapsed().as_secs() == 0 => left.end = blocks.end,
+            _ => self.left.push_back((blocks, Instant::now())),
+        }
     }
 }
 

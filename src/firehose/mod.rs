@@ -32,6 +32,7 @@ mod forkdb;
 mod history;
 mod hub;
 mod message;
+mod origin;
 mod relayer;
 mod server;
 mod service;

@@ -10,13 +10,15 @@ use tonic::{Request, Status};
 use url::{Position, Url};
 
 use super::hub::Hub;
+use super::origin;
 use super::server::ServeError;
 use super::settings::Relayers;
-use crate::block::Block;
 use crate::block::proto::bstream::BlockRequest;
 use crate::block::proto::bstream::block_stream_client::BlockStreamClient;
-use crate::ledger::MAX_LEDGER_BYTES;
+use crate::block::{Block, NetworkProof};
+use crate::network::Network;
 use crate::source::with_causes;
+use crate::store::MAX_BLOCK_BYTES;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -57,7 +59,7 @@ impl Relayer {
         })
     }
 
-    pub(super) async fn feed(self, hub: Hub) {
+    pub(super) async fn feed(self, hub: Hub, network: Option<Network>) {
         let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(100))
             .with_max_delay(Duration::from_secs(2))
@@ -67,7 +69,7 @@ impl Relayer {
         let (mut pauses, mut last_cause) = (backoff.build(), String::new());
         loop {
             let mut has_fed = false;
-            let outcome = self.read(|block| {
+            let outcome = self.read(network.as_ref(), |block| {
                 if !std::mem::replace(&mut has_fed, true) {
                     tracing::info!("relayer {}: feeding from block {}", self.address, block.number);
                     connected.set(1);
@@ -94,16 +96,23 @@ impl Relayer {
         }
     }
 
-    async fn read(&self, mut receive: impl FnMut(Block)) -> Result<(), tower::BoxError> {
+    async fn read(
+        &self,
+        mut unproven: Option<&Network>,
+        mut receive: impl FnMut(Block),
+    ) -> Result<(), tower::BoxError> {
         let mut request =
             Request::new(BlockRequest { burst: BURST, requester: "firestellar".into(), ..BlockRequest::default() });
         if let Some(key) = &self.api_key {
             request.metadata_mut().insert("x-api-key", key.clone());
         }
         let channel = timeout(self.timeout, self.endpoint.connect()).await??;
-        let mut client = BlockStreamClient::new(channel).max_decoding_message_size(MAX_LEDGER_BYTES);
+        let mut client = BlockStreamClient::new(channel).max_decoding_message_size(MAX_BLOCK_BYTES);
         let mut blocks = timeout(self.timeout, client.blocks(request)).await??.into_inner();
         while let Some(block) = timeout(self.timeout, blocks.message()).await?? {
+            if let Some(proof) = unproven.and_then(|_| NetworkProof::of(&block)) {
+                origin::check(&proof, unproven.take())?;
+            }
             receive(block);
         }
         Ok(())

@@ -19,6 +19,7 @@ use super::consul::Registration;
 use super::follow::follow;
 use super::history::History;
 use super::hub::Hub;
+use super::origin::settle_network;
 use super::relayer::Relayer;
 use super::service::{Method, Service};
 use super::settings::Settings;
@@ -38,6 +39,8 @@ pub enum ServeError {
     Tls(String),
     #[error("cannot use the relayer {address}: {cause}")]
     Relayer { address: String, cause: String },
+    #[error("cannot serve history: {0}")]
+    History(String),
     #[error("cannot use Consul: {0}")]
     Consul(String),
     #[error("the built-in Protobuf descriptors are damaged: {0}")]
@@ -46,13 +49,13 @@ pub enum ServeError {
 
 /// Serves the chain that `hub` and `histories` hold until `stop`, then drains.
 ///
-/// A block is read from the first of `histories` that has it. The server is ready while the hub has a block and the
-/// first history answers.
+/// A block is read from the first of `histories` that has it, and each must answer at the start. The server is ready
+/// while the hub has a block and the first history answers.
 pub async fn serve(
     listeners: Vec<TcpListener>,
     hub: Hub,
     histories: Vec<Arc<dyn History>>,
-    settings: Settings,
+    mut settings: Settings,
     stop: &CancellationToken,
 ) -> Result<(), ServeError> {
     let addresses: Vec<_> =
@@ -65,6 +68,10 @@ pub async fn serve(
         consul.map(|(consul, address)| Registration::new(consul, *address, tls.is_some())).transpose()?;
 
     let chain = Arc::new(Chain::new(hub.clone(), histories, settings.history_timeout, settings.first_streamable_block));
+    let Some(network) = stop.run_until_cancelled(settle_network(&chain, settings.network.take())).await else {
+        return Ok(());
+    };
+    settings.network = network?;
     let (draining, closing) = (CancellationToken::new(), CancellationToken::new());
     let (reporter, health) = tonic_health::server::health_reporter();
     let mut readiness = Readiness { reporter, ready: watch::Sender::new(false) };
@@ -80,7 +87,7 @@ pub async fn serve(
         feeds.spawn(async move { follow(&chain, &*history, &is_sound).await });
     }
     for relayer in relayers {
-        feeds.spawn(relayer.feed(hub.clone()));
+        feeds.spawn(relayer.feed(hub.clone(), settings.network.clone()));
     }
     for address in &addresses {
         tracing::info!("listening on {address}{}", if tls.is_some() { " with TLS" } else { "" });

@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use url::Url;
 
+use crate::network::Network;
+
 /// The settings of [`serve`](super::serve). Start from the default and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The name that `EndpointInfo` gives the chain.
-    pub chain_name: String,
+    /// Blocks from any other are refused. Unset, it is that of the history, if that is a known one.
+    pub network: Option<Network>,
+    /// The name that `EndpointInfo` gives the chain. Unset, it is like `stellar-mainnet`, or else `stellar`.
+    pub chain_name: Option<String>,
     /// Its other names.
     pub chain_aliases: Vec<String>,
     /// The features that `EndpointInfo` lists.
@@ -77,7 +81,8 @@ pub struct Consul {
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            chain_name: "stellar".to_owned(),
+            network: None,
+            chain_name: None,
             chain_aliases: Vec::new(),
             block_features: Vec::new(),
             first_streamable_block: None,

@@ -5,9 +5,16 @@
 mod support;
 
 mod access;
+mod binary;
 mod client;
+mod clients;
+mod command;
+mod faults;
 mod filters;
 mod forks;
 mod library;
+mod long;
 mod protocols;
+mod replicas;
+mod stores;
 mod streams;

@@ -153,8 +153,8 @@ fn relay_replies(mut server: &TcpStream, mut client: &TcpStream, fault: &Mutex<F
     }
 }
 
-/// Clients wait for a reply before they send again, so a request starts a read.
+/// Clients wait for a reply before they send again, so a request starts a read. An HTTP/2 connection counts as one.
 fn request_line(bytes: &[u8]) -> Option<&str> {
     let line = std::str::from_utf8(bytes.split(|byte| *byte == b'\r').next()?).ok()?;
-    line.ends_with(" HTTP/1.1").then_some(line)
+    (line.ends_with(" HTTP/1.1") || line == "PRI * HTTP/2.0").then_some(line)
 }

@@ -47,7 +47,7 @@ pub(super) struct FileStart {
 pub(super) struct RangeArgs {
     /// The last ledger wanted; for datalake and rpc also `latest`, or a UTC date or time [default: the end of a file; other sources follow the network]
     #[arg(long, global = true, value_name = "LEDGER")]
-    stop_block: Option<Bound>,
+    pub(super) stop_block: Option<Bound>,
 
     /// The network that the ledgers must be from [default: the source's own; testnet for captive-core]
     #[arg(long, global = true, ignore_case = true)]

@@ -1,6 +1,7 @@
 //! Everything below the live buffer sits behind [`History`]: block stores, and data lakes converted on the fly.
 
 mod lake;
+mod stores;
 
 use std::fmt;
 

@@ -1,0 +1,48 @@
+//! History from firecore's block stores.
+
+use async_trait::async_trait;
+use futures::{StreamExt, TryStreamExt};
+
+use super::{History, HistoryError, HistoryStream, RecentBlock};
+use crate::block::Block;
+use crate::store::BlockStores;
+
+#[async_trait]
+impl History for BlockStores {
+    async fn lowest(&self, from: u64) -> Result<Option<u64>, HistoryError> {
+        Ok(Self::lowest(self, from).await?)
+    }
+
+    async fn highest(&self, from: u64) -> Result<Option<u64>, HistoryError> {
+        Ok(Self::highest(self, from).await?)
+    }
+
+    fn read(&self, first: u64, last: u64) -> HistoryStream<Block> {
+        Self::read(self, first, last).err_into().boxed()
+    }
+
+    fn recent(&self, first: u64, last: u64) -> HistoryStream<RecentBlock> {
+        let stores = self.clone();
+        Box::pin(async_stream::try_stream! {
+            // A short bundle may begin above `first`.
+            let Some(mut due) = Self::lowest(&stores, first).await? else { return };
+            let mut bundled = stores.merged.read(due, last);
+            while let Some(block) = bundled.try_next().await? {
+                due = block.number + 1;
+                yield RecentBlock { block, is_final: true };
+            }
+            let mut files: Vec<_> = stores.one_blocks.files(due, last).try_collect().await?;
+            files.dedup_by(|file, copy| (file.number, &file.id) == (copy.number, &copy.id));
+            for file in files {
+                if let Some(block) = stores.one_blocks.read(&file).await? {
+                    yield RecentBlock { block, is_final: false };
+                }
+            }
+        })
+    }
+
+    async fn forked(&self, number: u64, id: &str) -> Result<Option<Block>, HistoryError> {
+        // A file's name has only the end of an id.
+        Ok(self.find_unmerged(number, id).await?.filter(|block| block.id == id))
+    }
+}
