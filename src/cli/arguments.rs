@@ -48,6 +48,10 @@ fn with_environment(command: Command, prefix: &str) -> Command {
     command
         .mut_args(|mut arg| {
             let Some(variable) = arg.get_long().map(shouted) else { return arg };
+            if variable.ends_with("_IS_MAINNET") {
+                // The Go tool ignores this one.
+                return arg;
+            }
             if matches!(arg.get_action(), ArgAction::SetTrue) {
                 arg = arg.value_parser(BoolishValueParser::new());
                 if from_go {

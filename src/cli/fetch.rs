@@ -20,6 +20,8 @@ const MAX_SOURCE_LAG: u32 = 1000;
 
 const START_OVER: &str = "use another --state-dir, or start over with --ignore-cursor";
 
+const OTHER_STATE_DIR: &str = "name another with --state-dir, or keep no cursor with --state-dir=";
+
 #[derive(Args)]
 pub(super) struct FetchArgs {
     #[command(subcommand)]
@@ -43,8 +45,9 @@ pub(super) async fn run(args: FetchArgs, stop: &CancellationToken) -> anyhow::Re
 }
 
 async fn fetch(args: FetchArgs, stop: &CancellationToken) -> anyhow::Result<()> {
-    let state_dir = args.state_dir.as_deref().filter(|directory| !directory.is_empty());
-    let cursor_file = state_dir.map(|directory| CursorFile::open(Path::new(directory))).transpose()?;
+    let state_dir = args.state_dir.as_deref().map_or_else(|| default_state_dir(&args.source), Path::new);
+    let cursor_file = (!state_dir.as_os_str().is_empty()).then(|| CursorFile::open(state_dir)).transpose();
+    let cursor_file = cursor_file.map_err(|error| anyhow::anyhow!("{error}; {OTHER_STATE_DIR}"))?;
     let cursor = match &cursor_file {
         Some(file) if !args.ignore_cursor => file.load().map_err(|error| anyhow::anyhow!("{error}; {START_OVER}"))?,
         _ => None,
@@ -56,6 +59,7 @@ async fn fetch(args: FetchArgs, stop: &CancellationToken) -> anyhow::Result<()> 
     let (range, parent) = resume(&*source, range, cursor).await?;
 
     let stdout = File::from(std::io::stdout().as_fd().try_clone_to_owned().context("cannot use stdout")?);
+    firestellar::pipe::enlarge(&stdout);
     let sync_stdout = cursor_file.is_some() && stdout.metadata().is_ok_and(|metadata| metadata.is_file());
     let mut lines = FireWriter::start(stdout).context("cannot write to stdout")?;
     let mut progress = Progress::start(range.last.map(|last| (u64::from(last) + 1).saturating_sub(range.first.into())));
@@ -76,6 +80,16 @@ async fn fetch(args: FetchArgs, stop: &CancellationToken) -> anyhow::Result<()> 
     }
     progress.finish();
     Ok(())
+}
+
+/// The Go tool documents `/data/work`, but its `rpc` really kept its cursor in `/data/poller`.
+fn default_state_dir(source: &SourceCommand) -> &'static Path {
+    let (documented, poller) = (Path::new("/data/work"), Path::new("/data/poller"));
+    match source {
+        SourceCommand::Rpc(_) if poller.join("cursor.json").exists() => poller,
+        SourceCommand::Rpc(_) | SourceCommand::CaptiveCore(_) => documented,
+        SourceCommand::Datalake(_) | SourceCommand::File { .. } | SourceCommand::Sample(_) => Path::new(""),
+    }
 }
 
 /// What is left of `range` after `cursor`, and the hash that it must link to.

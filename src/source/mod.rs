@@ -13,6 +13,7 @@
 //! # Ok(()) }
 //! ```
 
+mod captive_core;
 mod datalake;
 mod error;
 mod file;
@@ -30,6 +31,7 @@ use std::ops::RangeInclusive;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
+pub use self::captive_core::{ArchiveUrl, CoreOptions, CoreSource, InvalidArchiveUrl};
 pub use self::datalake::{DataLakeOptions, DataLakeSource, public_lake};
 pub use self::error::{SourceError, SourceFault};
 pub use self::file::FileSource;

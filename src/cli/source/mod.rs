@@ -1,5 +1,6 @@
 //! The flags that choose a source and a range, shared by every verb.
 
+mod captive_core;
 mod datalake;
 mod rpc;
 
@@ -17,6 +18,8 @@ use super::usage;
 #[derive(Subcommand)]
 #[command(subcommand_help_heading = "Sources", subcommand_value_name = "SOURCE", disable_help_subcommand = true)]
 pub(super) enum SourceCommand {
+    /// Run stellar-core, which replays the history archives and follows the network
+    CaptiveCore(captive_core::CoreArgs),
     /// Read from Stellar RPC servers, which keep about a week of ledgers
     Rpc(rpc::RpcArgs),
     /// Read from a data lake: the public one, which has every ledger, or your own
@@ -83,6 +86,7 @@ pub(super) struct Opened {
 impl SourceCommand {
     pub(super) async fn open(self, args: &RangeArgs) -> anyhow::Result<Opened> {
         let (source, first): (Arc<dyn Source>, Bound) = match self {
+            Self::CaptiveCore(core) => (Arc::new(core.open(args).await?), Bound::Ledger(core.first)),
             Self::Rpc(rpc) => (Arc::new(rpc.connect(args).await?), rpc.first),
             Self::Datalake(lake) => (Arc::new(lake.open(args).await?), lake.first),
             Self::File { paths, start } => {

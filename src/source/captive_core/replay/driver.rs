@@ -1,0 +1,242 @@
+//! Takes core from whatever its storage holds to the first ledger wanted, and reads ledgers from its pipe.
+
+use std::io::{self, PipeReader, Read};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use command_fds::{CommandFdExt, FdMapping};
+use tokio::sync::mpsc::Sender;
+use tracing::Level;
+
+use super::Shared;
+use crate::ledger::Ledger;
+use crate::pipe;
+use crate::source::frames::read_frame;
+use crate::source::{FIRST_LEDGER, SourceError};
+
+const CHECKPOINT_LEDGERS: u32 = 64;
+
+/// Replaying more than this takes longer than loading mainnet's state afresh.
+const LONGEST_DETOUR: u32 = 4096;
+
+/// Core's words for failures that say nothing about the state of its storage.
+const UNRELATED_FAILURES: [&str; 4] = ["Failed to parse", "unable to flock", "Address already in use", "stale archive"];
+
+/// A download that outlives core keeps its stderr open.
+const LOG_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(super) enum Mode {
+    /// Replay the archives up to a ledger that they hold.
+    Archive { last: u32 },
+    /// Join the network, whose consensus vouches for what comes from the archives.
+    Network { published: Option<u32> },
+}
+
+pub(super) struct Driver {
+    pub(super) shared: Arc<Shared>,
+    pub(super) first: u32,
+    pub(super) parent: Option<[u8; 32]>,
+    pub(super) mode: Mode,
+    pub(super) sender: Sender<Result<Ledger<'static>, SourceError>>,
+}
+
+/// One of core's commands, under way.
+struct Step {
+    name: String,
+    child: Child,
+    /// Hangs up when its log has been read.
+    logged: Receiver<()>,
+}
+
+/// How a streaming command ended.
+struct Ending {
+    gave_ledgers: bool,
+    outcome: Result<(), SourceError>,
+}
+
+impl Driver {
+    pub(super) fn run(self) {
+        if let Err(error) = self.drive() {
+            _ = self.sender.blocking_send(Err(error));
+        }
+        // Before the channel closes, so that the other end is the one to unlock the storage.
+        drop(self.shared);
+    }
+
+    fn drive(&self) -> Result<(), SourceError> {
+        let mut due = self.first;
+        if let Some(closed) = self.reusable()? {
+            tracing::info!("reusing core's storage, which is at ledger {closed}");
+            for sequence in self.first..=closed {
+                self.send(self.unread(sequence)?);
+            }
+            due = due.max(closed.saturating_add(1));
+            let Ending { gave_ledgers, outcome } = self.stream(due)?;
+            match outcome {
+                Err(error) if !gave_ledgers && self.may_rebuild() => tracing::warn!("{error}"),
+                outcome => return outcome,
+            }
+        }
+        self.rebuild(due)?;
+        self.stream(due)?.outcome
+    }
+
+    /// Core's last closed ledger, if the ledgers wanted can be had from there.
+    fn reusable(&self) -> Result<Option<u32>, SourceError> {
+        let storage = &self.shared.storage;
+        storage.forget_unread_below(self.first).map_err(|error| self.storage_failed(error))?;
+        let mut step = self.spawn(&["offline-info"], Stdio::piped(), None)?;
+        let info = step.child.stdout.take().and_then(|stdout| serde_json::from_reader(stdout).ok());
+        let info: serde_json::Value = match self.finish(step) {
+            Err(error) if !self.may_rebuild() => return Err(error),
+            Err(_) => return Ok(None),
+            Ok(()) => info.unwrap_or_default(),
+        };
+        let ledger = &info["info"]["ledger"];
+        let hash = ledger["hash"].as_str().and_then(|hash| const_hex::decode_to_array(hash).ok());
+        let is_on_our_chain = |closed: &u32| {
+            *closed != self.first - 1 || hash.zip(self.parent).is_none_or(|(hash, parent)| hash == parent)
+        };
+        Ok(ledger["num"]
+            .as_u64()
+            .and_then(|closed| u32::try_from(closed).ok())
+            .filter(|closed| *closed >= FIRST_LEDGER && self.first.saturating_sub(*closed) <= LONGEST_DETOUR)
+            .filter(is_on_our_chain)
+            .filter(|closed| (self.first..=*closed).all(|sequence| self.unread(sequence).is_ok())))
+    }
+
+    fn may_rebuild(&self) -> bool {
+        let last_lines = self.shared.log.last_lines();
+        !self.shared.stopping.load(SeqCst) && !UNRELATED_FAILURES.iter().any(|words| last_lines.contains(words))
+    }
+
+    fn rebuild(&self, due: u32) -> Result<(), SourceError> {
+        tracing::info!("building core's storage for ledger {due}, which takes many minutes on mainnet");
+        self.shared.storage.remove_database().map_err(|error| self.storage_failed(error))?;
+        self.finish(self.spawn(&["new-db"], Stdio::null(), None)?)?;
+        // Archives hold the state at each checkpoint's last ledger. From there the network supplies the rest.
+        if let Mode::Network { published } = self.mode
+            && let Some(checkpoint) = {
+                let start = due.min(published.map_or(u32::MAX, |published| published.saturating_add(1)));
+                (start - start % CHECKPOINT_LEDGERS).checked_sub(1)
+            }
+        {
+            self.finish(self.spawn(&["catchup", &format!("{checkpoint}/0")], Stdio::null(), None)?)?;
+        }
+        Ok(())
+    }
+
+    fn stream(&self, due: u32) -> Result<Ending, SourceError> {
+        let command = match self.mode {
+            Mode::Archive { last } if last < due => return Ok(Ending { gave_ledgers: false, outcome: Ok(()) }),
+            Mode::Archive { last } => format!("catchup {last}/{}", last - due + 1),
+            Mode::Network { .. } => "run".into(),
+        };
+        let (mut frames, writer) = io::pipe().map_err(|error| self.failed(error))?;
+        pipe::enlarge(&frames);
+        let words: Vec<_> = command.split(' ').collect();
+        let step = self.spawn(&words, Stdio::null(), Some(FdMapping { parent_fd: writer.into(), child_fd: 3 }))?;
+
+        let (mut gave_ledgers, mut is_complete) = (false, false);
+        let cut = loop {
+            match self.next_ledger(&mut frames) {
+                Ok(Some(ledger)) => {
+                    gave_ledgers = true;
+                    is_complete = matches!(self.mode, Mode::Archive { last } if last == ledger.sequence());
+                    self.send(ledger);
+                }
+                Ok(None) => break "",
+                Err(None) => break " in the middle of a ledger",
+                Err(Some(error)) => {
+                    // The reader stops core once it has the error.
+                    _ = self.sender.blocking_send(Err(error));
+                    _ = io::copy(&mut frames, &mut io::sink());
+                    return Ok(Ending { gave_ledgers: true, outcome: self.finish(step) });
+                }
+            }
+        };
+        let (name, status) = self.wait(step)?;
+        let advice = format!(
+            "{cut}. If the network has moved past protocol {}, upgrade stellar-core",
+            self.shared.core.program.protocol
+        );
+        Ok(Ending { gave_ledgers, outcome: if is_complete { Ok(()) } else { Err(self.died(&name, status, &advice)) } })
+    }
+
+    /// An error without a cause is a frame that core did not finish.
+    fn next_ledger(&self, frames: &mut PipeReader) -> Result<Option<Ledger<'static>>, Option<SourceError>> {
+        let frame = read_frame(frames.by_ref())
+            .map_err(|error| (error.kind() != io::ErrorKind::UnexpectedEof).then(|| self.failed(error)))?;
+        Ok(frame.map(|xdr| self.parse(xdr)).transpose()?)
+    }
+
+    fn unread(&self, sequence: u32) -> Result<Ledger<'static>, SourceError> {
+        let xdr = std::fs::read(self.shared.storage.unread_path(sequence));
+        self.parse(xdr.map_err(|error| self.storage_failed(error))?)
+    }
+
+    fn parse(&self, xdr: Vec<u8>) -> Result<Ledger<'static>, SourceError> {
+        let core = &self.shared.core;
+        Ledger::parse_with(xdr, Some(&core.config.network), core.checks)
+            .map_err(|error| SourceError::bad_ledger(&core.program, error))
+    }
+
+    /// The other end listens until this thread ends.
+    fn send(&self, ledger: Ledger<'static>) {
+        _ = self.sender.blocking_send(Ok(ledger));
+    }
+
+    fn spawn(&self, words: &[&str], stdout: Stdio, frames: Option<FdMapping>) -> Result<Step, SourceError> {
+        let Shared { core, group, storage, stopping, .. } = &*self.shared;
+        if stopping.load(SeqCst) {
+            return Err(self.failed("it was stopped"));
+        }
+        let mut command = Command::new(&core.program.path);
+        command.arg("--conf").arg(storage.config_path()).arg("--console").args(words).current_dir(&storage.folder);
+        if core.options.log_level > Level::INFO {
+            command.args(["--ll", "debug"]);
+        }
+        if let Some(frames) = frames {
+            command.args(["--metadata-output-stream", "fd:3"]);
+            command.fd_mappings(vec![frames]).map_err(|error| self.failed(error))?;
+        }
+        let lock = storage.lock.try_clone().map_err(|error| self.storage_failed(error))?;
+        let child = group.spawn(command.stdin(lock).stdout(stdout).stderr(Stdio::piped()));
+        let mut child = child.map_err(|error| self.failed(format_args!("cannot run it: {error}")))?;
+
+        let ((hang_up, logged), log, stderr) = (channel(), self.shared.log.clone(), child.stderr.take());
+        std::thread::spawn(move || {
+            stderr.into_iter().for_each(|stderr| log.follow(stderr));
+            drop(hang_up);
+        });
+        Ok(Step { name: words.join(" "), child, logged })
+    }
+
+    fn wait(&self, mut step: Step) -> Result<(String, ExitStatus), SourceError> {
+        let status = step.child.wait().map_err(|error| self.failed(error))?;
+        _ = step.logged.recv_timeout(LOG_PATIENCE);
+        Ok((step.name, status))
+    }
+
+    fn finish(&self, step: Step) -> Result<(), SourceError> {
+        let (name, status) = self.wait(step)?;
+        if status.success() { Ok(()) } else { Err(self.died(&name, status, "")) }
+    }
+
+    fn died(&self, command: &str, status: ExitStatus, details: &str) -> SourceError {
+        let last_lines = self.shared.log.last_lines();
+        self.failed(format_args!("its `{command}` exited ({status}){details}. Its last log lines:{last_lines}"))
+    }
+
+    fn failed(&self, cause: impl std::fmt::Display) -> SourceError {
+        SourceError::failed(&self.shared.core.program, cause)
+    }
+
+    fn storage_failed(&self, cause: io::Error) -> SourceError {
+        SourceError::failed(format_args!("core's storage {}", self.shared.storage.folder.display()), cause)
+    }
+}
