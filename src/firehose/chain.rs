@@ -21,6 +21,9 @@ const SEARCH_PAUSE: Duration = Duration::from_millis(250);
 /// After this the first block is looked up again, since a backfill lowers it.
 const FIRST_BLOCK_AGE: Duration = Duration::from_secs(10);
 
+/// How long after a feed's first block an empty history is taken for one that the feed's writer has only just begun.
+const FIRST_WRITE_TIME: Duration = Duration::from_secs(10);
+
 /// A client that takes no block for this long gives up its open files, requests and read-ahead.
 const STALL_TIME: Duration = Duration::from_secs(5);
 
@@ -63,6 +66,12 @@ impl Chain {
         let found = *self.found_first.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((first, _)) = found.filter(|(first, at)| *first <= number || at.elapsed() < FIRST_BLOCK_AGE) {
             return Ok(number.max(first));
+        }
+        while let Some(history) = self.histories.first()
+            && self.hub.has_joined_within(FIRST_WRITE_TIME)
+            && self.ask(&**history, history.lowest(0)).await?.is_none()
+        {
+            tokio::time::sleep(SEARCH_PAUSE).await;
         }
         let Some(first) = self.lowest(0).await? else { return Ok(number) };
         *self.found_first.lock().unwrap_or_else(PoisonError::into_inner) = Some((first, Instant::now()));

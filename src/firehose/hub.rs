@@ -28,6 +28,8 @@ pub(super) struct State {
     advanced: Instant,
     /// When a live feed last moved it.
     fed: Option<Instant>,
+    /// When a feed gave the hub its first block, which may have been in mid-chain.
+    joined: Option<Instant>,
     /// The blocks that the hub has left behind lately, by the second.
     left: VecDeque<(Range<u64>, Instant)>,
 }
@@ -48,12 +50,21 @@ pub(super) enum Place {
 impl Hub {
     /// A hub that keeps the newest `blocks` blocks, or as many as fit in 256 MiB.
     pub fn new(blocks: usize) -> Self {
-        let state = State { blocks: ForkDb::new(blocks), advanced: Instant::now(), fed: None, left: VecDeque::new() };
+        let state = State {
+            blocks: ForkDb::new(blocks),
+            advanced: Instant::now(),
+            fed: None,
+            joined: None,
+            left: VecDeque::new(),
+        };
         Self(Arc::new(watch::Sender::new(state)))
     }
 
     /// Takes a live block of any branch, in any order. Repeats are dropped.
     pub fn push(&self, block: Block) {
+        if self.head().is_none() {
+            self.0.send_modify(|state| state.joined = Some(Instant::now()));
+        }
         self.update(true, |blocks| blocks.push(block.into()));
     }
 
@@ -148,6 +159,10 @@ impl Hub {
 
     pub(super) fn since_advance(&self) -> Duration {
         self.0.borrow().advanced.elapsed()
+    }
+
+    pub(super) fn has_joined_within(&self, time: Duration) -> bool {
+        self.0.borrow().joined.is_some_and(|joined| joined.elapsed() < time)
     }
 
     pub(super) fn was_fed_within(&self, time: Duration) -> bool {

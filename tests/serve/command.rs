@@ -101,7 +101,9 @@ async fn keys_come_from_flags_variables_and_files_however_saved() {
         eventually(async || status(key).await == 200).await;
     }
     assert_eq!((status("# a note").await, status("wrong-key").await), (401, 401));
-    assert!(!server.process.stderr().contains("-key"));
+    assert!(
+        ["first", "second", "third", "wrong"].iter().all(|key| !server.process.stderr().contains(&format!("{key}-")))
+    );
 }
 
 #[tokio::test]

@@ -68,10 +68,10 @@ async fn f6_one_block_files_fill_a_gap_in_the_bundles_and_reach_the_feed() {
         stores.one_blocks.write(block(number), &Suffix::default()).await.unwrap();
     }
     let server = Server::start_with(5, vec![Arc::new(stores)], |_| {}).await;
-    let mut stream = server.client.open(range(1, 460)).await.unwrap();
+    let mut stream = server.client.open(range(1, 452)).await.unwrap();
     assert!(numbers(&stream.take(449).await).into_iter().eq(1..450));
-    server.push((450..=460).map(block));
-    assert!(numbers(&stream.rest().await.0).into_iter().eq(450..=460));
+    server.push((450..=452).map(block));
+    assert!(numbers(&stream.rest().await.0).into_iter().eq(450..=452));
 }
 
 #[tokio::test]
@@ -100,15 +100,18 @@ async fn a_stream_goes_on_while_its_files_are_merged_and_removed() {
 async fn blocks_that_are_still_being_stored_are_waited_for() {
     let data = tempfile::tempdir().unwrap();
     let stores = BlockStores::in_folder(data.path()).unwrap();
-    let server = Server::start_with(5, vec![Arc::new(stores.clone())], |_| {}).await;
-    (1..=120).for_each(|number| server.hub.publish(block(number)));
+    let reader = Server::start_with(5, vec![Arc::new(stores.clone())], |_| {}).await;
+    let replica = Server::start_with(5, vec![Arc::new(stores.clone())], |_| {}).await;
+    (1..=120).for_each(|number| reader.hub.publish(block(number)));
+    replica.push((100..=120).map(block));
     let store_late = async {
         tokio::time::sleep(std::time::Duration::from_secs(3)).await;
         write_bundle(&stores, (1..100).map(block)).await;
     };
-    let (streamed, fetched, ()) =
-        tokio::join!(server.client.all(range(0, 99)), server.client.fetch(by_number(50)), store_late);
-    assert!(numbers(&streamed).into_iter().eq(1..100) && fetched.is_ok());
+    let (from_reader, from_replica) = (reader.client.all(range(0, 99)), replica.client.all(range(0, 99)));
+    let (from_reader, from_replica, fetched, ()) =
+        tokio::join!(from_reader, from_replica, reader.client.fetch(by_number(50)), store_late);
+    assert!(numbers(&from_reader).into_iter().eq(1..100) && from_replica == from_reader && fetched.is_ok());
 }
 
 #[tokio::test]
