@@ -8,6 +8,7 @@ mod serve;
 mod source;
 mod store;
 mod stores;
+mod tools;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -41,6 +42,8 @@ enum Verb {
     Store(store::StoreArgs),
     /// Serve the Firehose gRPC API, from a source or as a replica
     Serve(Box<serve::ServeArgs>),
+    #[command(flatten)]
+    Tool(tools::Tool),
 }
 
 /// A mistake on the command line that clap cannot see. It exits with 2, as clap's own do.
@@ -77,6 +80,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Verb::Fetch(args) => fetch::run(args, &stop).await,
         Verb::Serve(args) => serve::run(*args, &stop).await,
         Verb::Store(args) => store::run(args, &stop).await,
+        Verb::Tool(tool) => tools::run(tool, &stop).await,
     }
 }
 

@@ -20,8 +20,9 @@ const MAX_ID_BYTES: usize = 128;
 const MAGIC: &[u8] = b"dbin";
 
 const LEVEL: i32 = 2;
-/// 8 MiB, like firecore's. Most of a block repeats what the few blocks before it hold.
-const WINDOW_LOG: u32 = 23;
+/// Much of a block repeats the blocks before it. With firecore's 8 MiB window, and a table large enough to search
+/// that, a fast level gives files as small as firecore's.
+const TUNING: [CParameter; 2] = [CParameter::WindowLog(23), CParameter::HashLog(17)];
 
 /// Writes one file into memory.
 pub(super) struct Encoder {
@@ -35,7 +36,7 @@ impl Encoder {
         let header =
             [MAGIC, &[1], &(PAYLOAD_TYPE_URL.len() as u16).to_be_bytes(), PAYLOAD_TYPE_URL.as_bytes()].concat();
         let mut zstd = zstd::stream::Encoder::new(Vec::new(), LEVEL)?;
-        zstd.set_parameter(CParameter::WindowLog(WINDOW_LOG))?;
+        TUNING.into_iter().try_for_each(|parameter| zstd.set_parameter(parameter))?;
         zstd.include_checksum(true)?;
         zstd.set_pledged_src_size(only.map(|block| (header.len() + 4 + block.encoded_len()) as u64))?;
         zstd.write_all(&header)?;

@@ -1,5 +1,7 @@
 //! Why a store could not be read or written.
 
+use std::fmt;
+
 use crate::block::Block;
 use crate::source::SourceError;
 use crate::storage::StorageError;
@@ -43,15 +45,20 @@ impl Tip {
         Self { number: block.number.saturating_sub(1), id: block.parent_id.clone() }
     }
 
-    /// Checks that `block` comes next.
-    pub(super) fn check_child(&self, block: &Block, place: impl Fn() -> String) -> Result<(), StoreError> {
-        if block.number != self.number.saturating_add(1) {
-            return Err(StoreError::Order { place: place(), due: self.number.saturating_add(1), found: block.number });
+    /// Checks that `block`, which is in or bound for `place`, comes next and links to this one.
+    pub(super) fn check_child(&self, block: &Block, place: &dyn fmt::Display) -> Result<(), StoreError> {
+        self.check_order(block, place)?;
+        if block.parent_id == self.id {
+            return Ok(());
         }
-        if block.parent_id != self.id {
-            let (parent, previous) = (block.parent_id.clone(), self.id.clone());
-            return Err(StoreError::Link { place: place(), number: block.number, parent, previous });
+        let (parent, previous) = (block.parent_id.clone(), self.id.clone());
+        Err(StoreError::Link { place: place.to_string(), number: block.number, parent, previous })
+    }
+
+    pub(super) fn check_order(&self, block: &Block, place: &dyn fmt::Display) -> Result<(), StoreError> {
+        match self.number.saturating_add(1) {
+            due if due == block.number => Ok(()),
+            due => Err(StoreError::Order { place: place.to_string(), due, found: block.number }),
         }
-        Ok(())
     }
 }

@@ -71,7 +71,7 @@ impl BlockStores {
                 };
                 fruitless += 1;
                 while let Some(block) = blocks.try_next().await? {
-                    tip.iter().try_for_each(|tip| tip.check_child(&block, || stores.to_string()))?;
+                    tip.iter().try_for_each(|tip| tip.check_child(&block, &stores))?;
                     (due, tip, fruitless) = (due + 1, Some(Tip::of(&block)), 0);
                     yield block;
                 }

@@ -63,7 +63,20 @@ impl MergedStore {
 
     /// All of the bundle that block `number` belongs in, if it exists. Its order, links and end are checked.
     pub async fn bundle(&self, number: u64) -> Result<Option<StoreStream<Block>>> {
-        Ok(self.storage.download(&file_name(number)).await?.map(|content| self.decode(number, content)))
+        Ok(self
+            .storage
+            .download(&file_name(number))
+            .await?
+            .map(|content| self.decode(number, content, Tip::check_child)))
+    }
+
+    /// Like [`bundle`](Self::bundle), but its blocks need not link.
+    pub async fn bundle_as_stored(&self, number: u64) -> Result<Option<StoreStream<Block>>> {
+        Ok(self
+            .storage
+            .download(&file_name(number))
+            .await?
+            .map(|content| self.decode(number, content, Tip::check_order)))
     }
 
     /// The first block of the bundle that block `number` belongs in.
@@ -91,7 +104,7 @@ impl MergedStore {
                         return;
                     }
                     if block.number == due {
-                        tip.iter().try_for_each(|tip| tip.check_child(&block, || store.describe(due)))?;
+                        tip.iter().try_for_each(|tip| tip.check_child(&block, &store.describe(due)))?;
                         tip = Some(Tip::of(&block));
                         yield block;
                         if due == last {
@@ -104,7 +117,12 @@ impl MergedStore {
         })
     }
 
-    pub(super) fn decode(&self, number: u64, content: Download) -> StoreStream<Block> {
+    fn decode(
+        &self,
+        number: u64,
+        content: Download,
+        check: fn(&Tip, &Block, &dyn fmt::Display) -> Result<()>,
+    ) -> StoreStream<Block> {
         let (file, base, end) = (self.describe(number), bundle_base(number), bundle_end(number));
         let mut blocks = dbin::decode(file.clone(), content);
         let checked = async_stream::try_stream! {
@@ -114,7 +132,7 @@ impl MergedStore {
                 if !(base..=end).contains(&block.number) {
                     Err(damaged(format!("it holds block {}, but is the bundle of {base} to {end}", block.number)))?;
                 }
-                tip.iter().try_for_each(|tip| tip.check_child(&block, || file.clone()))?;
+                tip.iter().try_for_each(|tip| check(tip, &block, &file))?;
                 // The checksum follows the last block, and a reader that has that one asks for no more.
                 if block.number == end && blocks.try_next().await?.is_some() {
                     Err(damaged(format!("it goes on after its last block, {end}")))?;

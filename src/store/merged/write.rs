@@ -63,7 +63,7 @@ impl BundleWriter {
 
     /// Adds the next block.
     pub async fn push(&mut self, block: Block) -> Result<()> {
-        self.tip.check_child(&block, || self.store.describe(self.first))?;
+        self.tip.check_child(&block, &self.store)?;
         self.tip = Tip::of(&block);
         self.send(block).await;
         Ok(())
@@ -124,7 +124,7 @@ impl BundleWriter {
 
 /// The number of the first block in the bundle `held`, which must be of the chain that ends in `tip`.
 async fn first_if_ending_in(store: &MergedStore, held: Bytes, tip: &Tip) -> Result<u64> {
-    let mut blocks = store.decode(tip.number, stream::iter([Ok(held)]).boxed());
+    let mut blocks = store.decode(tip.number, stream::iter([Ok(held)]).boxed(), Tip::check_child);
     let mut first = tip.number;
     while let Some(block) = blocks.try_next().await? {
         first = first.min(block.number);

@@ -126,7 +126,7 @@ impl StoreWriter {
         let continues = self.tip.as_ref().filter(|last| last.number + 1 == block.number);
         let starts_run = continues.is_none();
         match continues {
-            Some(last) => last.check_child(&block, || self.stores.to_string())?,
+            Some(last) => last.check_child(&block, &self.stores)?,
             None => {
                 self.loosen().await?;
                 guard::check_start(&self.stores, &block).await?;
