@@ -4,6 +4,8 @@
 
 #[cfg(feature = "full")]
 pub mod block;
+#[cfg(feature = "full")]
+pub mod export;
 pub mod extract;
 #[cfg(feature = "full")]
 pub mod firehose;

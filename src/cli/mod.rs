@@ -1,6 +1,7 @@
 //! The command line: one file per verb, the sources that every verb shares, and the process around them.
 
 mod arguments;
+mod extract;
 mod fetch;
 mod logging;
 mod progress;
@@ -8,6 +9,7 @@ mod serve;
 mod source;
 mod store;
 mod stores;
+mod tables;
 mod tools;
 
 use std::io::Write;
@@ -38,6 +40,10 @@ struct Cli {
 enum Verb {
     /// Print Firehose blocks as FIRE lines, for `firecore reader-node`
     Fetch(fetch::FetchArgs),
+    /// Write typed tables as Parquet, JSON Lines or CSV
+    Extract(extract::ExtractArgs),
+    /// List the tables, or show their columns
+    Tables(tables::TablesArgs),
     /// Write Firehose block stores, as firecore's reader and merger do
     Store(store::StoreArgs),
     /// Serve the Firehose gRPC API, from a source or as a replica
@@ -53,6 +59,14 @@ struct UsageError(String);
 
 fn usage(message: impl Into<String>) -> anyhow::Error {
     UsageError(message.into()).into()
+}
+
+/// Writes to stdout. A reader that has seen enough, as `head` does, is no failure.
+fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to stdout"),
+    }
 }
 
 pub(crate) fn main() -> ExitCode {
@@ -77,6 +91,8 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         exporter.install().with_context(|| format!("cannot serve metrics on {address}"))?;
     }
     match cli.verb {
+        Verb::Extract(args) => extract::run(args, &stop).await,
+        Verb::Tables(args) => tables::run(&args),
         Verb::Fetch(args) => fetch::run(args, &stop).await,
         Verb::Serve(args) => serve::run(*args, &stop).await,
         Verb::Store(args) => store::run(args, &stop).await,

@@ -130,7 +130,7 @@ pub(super) fn swap(path: &Path, old: &[u8], new: &[u8]) -> io::Result<bool> {
 pub(super) fn sweep(folder: &Path) -> io::Result<()> {
     for entry in entries(folder)? {
         let entry = entry?;
-        if entry.file_name().as_encoded_bytes().ends_with(DRAFT_SUFFIX.as_bytes()) {
+        if entry.file_name().to_str().is_some_and(|name| name.starts_with('.') && name.ends_with(DRAFT_SUFFIX)) {
             if let Ok(draft) = File::options().write(true).open(entry.path())
                 && draft.try_lock().is_ok()
             {

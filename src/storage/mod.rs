@@ -11,6 +11,7 @@
 //! The three clouds also take `anonymous`, `timeout` and `retry_for`, and their usual environment variables.
 //! Requests are retried, and a file appears whole or not at all.
 
+mod draft;
 mod local;
 mod location;
 mod upload;
@@ -25,6 +26,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use object_store::{Attributes, GetOptions, GetRange, GetResult, GetResultPayload, ObjectStore, ObjectStoreExt};
 
+pub(crate) use self::draft::Draft;
 pub use self::upload::Upload;
 
 /// The content of a file, piece by piece.
@@ -208,7 +210,7 @@ impl Storage {
         }
     }
 
-    async fn on_disk<T: Send + 'static>(
+    pub(crate) async fn on_disk<T: Send + 'static>(
         &self,
         name: &str,
         work: impl FnOnce() -> std::io::Result<T> + Send + 'static,

@@ -53,7 +53,7 @@ fn l2_the_layout_is_never_guessed() {
         let mut command = firestellar(&format!("fetch datalake 2 --stop-block 40 --url {url} {layout}"));
         run(command.args(["--network-passphrase", standalone().passphrase()]))
     };
-    assert_eq!(stated("--ledgers-per-file 4 --files-per-partition 8").succeeded().stdout, sample_lines(2, 40));
+    assert_eq!(stated("--ledgers-per-batch 4 --batches-per-partition 8").succeeded().stdout, sample_lines(2, 40));
     stated("--ledgers-per-batch 1 --batches-per-partition 8")
         .failed(1, &["324-327.xdr.zst does not fit a layout of 1"]);
 }

@@ -23,11 +23,11 @@ pub(in crate::cli) struct DataLakeArgs {
     url: Option<String>,
 
     /// For a lake without a manifest: Galexie's ledgers_per_file
-    #[arg(long, alias = "ledgers-per-file", value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT")]
     ledgers_per_batch: Option<NonZeroU32>,
 
     /// For a lake without a manifest: Galexie's files_per_partition
-    #[arg(long, alias = "files-per-partition", value_name = "COUNT")]
+    #[arg(long, value_name = "COUNT")]
     batches_per_partition: Option<NonZeroU32>,
 
     /// The most objects to request at once [default: 64; fewer for large batches]

@@ -1,0 +1,94 @@
+//! Parquet files, whose columns are encoded side by side as rows arrive.
+
+use std::io;
+use std::sync::{Arc, LazyLock};
+
+use arrow_schema::SchemaRef;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
+use parquet::basic::{Compression, ZstdLevel};
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
+use rayon::prelude::*;
+
+use super::TableFile;
+use super::columns::{self, Columns};
+use crate::extract::{ColumnType, Table};
+use crate::storage::Draft;
+
+/// A row group ends at either. It stays in memory until then, compressed.
+const GROUP_ROWS: usize = 250_000;
+const GROUP_BYTES: usize = 32 << 20;
+
+static SETTINGS: LazyLock<[(SchemaRef, WriterProperties); Table::ALL.len()]> =
+    LazyLock::new(|| Table::ALL.map(|table| (Arc::new(columns::schema(table)), properties(table))));
+
+pub(in crate::export) struct Parquet {
+    schema: SchemaRef,
+    file: SerializedFileWriter<Draft>,
+    factory: ArrowRowGroupWriterFactory,
+    /// The open row group: a writer for each column, or none.
+    group: Vec<ArrowColumnWriter>,
+    group_rows: usize,
+}
+
+impl TableFile for Parquet {
+    type Rows = Columns;
+
+    fn create(table: Table, draft: Draft) -> io::Result<Self> {
+        let (schema, properties) = SETTINGS[table as usize].clone();
+        // Parquet's own types say it all, and readers should not see that our strings have 64-bit offsets.
+        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+        let (file, factory) =
+            ArrowWriter::try_new_with_options(draft, schema.clone(), options)?.into_serialized_writer()?;
+        Ok(Self { schema, file, factory, group: Vec::new(), group_rows: 0 })
+    }
+
+    fn append(&mut self, rows: Columns) -> io::Result<()> {
+        if self.group.is_empty() {
+            self.group = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        let arrays = rows.finish();
+        self.group_rows += arrays.first().map_or(0, |array| array.len());
+        self.group.par_iter_mut().zip(&self.schema.fields()[..]).zip(arrays).try_for_each(
+            |((writer, field), array)| compute_leaves(field, &array)?.iter().try_for_each(|leaf| writer.write(leaf)),
+        )?;
+        let bytes: usize = self.group.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
+        if self.group_rows >= GROUP_ROWS || bytes >= GROUP_BYTES {
+            self.end_group()?;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> io::Result<Draft> {
+        if !self.group.is_empty() {
+            self.end_group()?;
+        }
+        Ok(self.file.into_inner()?)
+    }
+}
+
+impl Parquet {
+    fn end_group(&mut self) -> Result<()> {
+        self.group_rows = 0;
+        let chunks: Vec<_> = self.group.par_drain(..).map(ArrowColumnWriter::close).collect::<Result<_>>()?;
+        let mut group = self.file.next_row_group()?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+        group.close().map(drop)
+    }
+}
+
+fn properties(table: Table) -> WriterProperties {
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(ZstdLevel::default()))
+        .set_statistics_enabled(EnabledStatistics::Chunk);
+    for column in table.columns() {
+        if matches!(column.kind, ColumnType::Json | ColumnType::Base64) {
+            properties =
+                properties.set_column_statistics_enabled(ColumnPath::from(column.name), EnabledStatistics::None);
+        }
+    }
+    properties.build()
+}

@@ -1,0 +1,169 @@
+//! Cuts a stream of ledgers into *jobs*, turns each into rows on any core, and hands the *pieces* on in order.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::format::Rows;
+use super::output::Link;
+use super::plan::Plan;
+use super::{ExportError, LedgerDone};
+use crate::extract::{self, Table, TableSet};
+use crate::ledger::Ledger;
+use crate::source::Ledgers;
+
+/// Of XDR. Each piece has a fixed cost in each of several hundred columns.
+const JOB_BYTES: usize = 4 << 20;
+const JOB_LEDGERS: usize = 1024;
+
+/// It bounds memory on machines with very many cores.
+const MAX_JOBS_AHEAD: usize = 16;
+
+/// When rows must go out although their file or job is not full.
+#[derive(Clone, Copy)]
+pub(super) enum Urgency {
+    Never,
+    /// All files end this long after their first ledger came.
+    After(Duration),
+    /// No ledger waits for another.
+    AtOnce,
+}
+
+/// Consecutive ledgers that the same tables lack.
+#[derive(Default)]
+struct Job {
+    ledgers: Vec<Ledger<'static>>,
+    tables: TableSet,
+    going_on: TableSet,
+    failure: Option<ExportError>,
+}
+
+/// The rows of a job.
+pub(super) struct Piece<R> {
+    pub(super) ledgers: Vec<LedgerDone>,
+    /// The ledger before the first, and the last, unless there are none.
+    pub(super) ends: Option<(Link, Link)>,
+    /// Each table of the job, with its number of rows and those rows, if it has any.
+    pub(super) tables: Vec<(Table, u64, Option<R>)>,
+    /// The tables whose files stay open after it.
+    pub(super) going_on: TableSet,
+    /// What ends the export after these ledgers.
+    pub(super) failure: Option<ExportError>,
+}
+
+/// The pieces of `ledgers`. Once the last is appended, no file stays open.
+pub(super) fn pieces<R: Rows>(
+    ledgers: Ledgers,
+    plan: Plan,
+    urgency: Urgency,
+    options: extract::Options,
+    stop: CancellationToken,
+) -> impl Stream<Item = Piece<R>> {
+    let (sender, mut started) = mpsc::channel(rayon::current_num_threads().min(MAX_JOBS_AHEAD));
+    // A task of its own keeps the cores fed while the consumer is busy.
+    let feeder = AbortOnDropHandle::new(tokio::spawn(async move {
+        let mut jobs = Box::pin(jobs(ledgers, plan, urgency, stop));
+        while let Some(job) = jobs.next().await
+            && let Ok(slot) = sender.reserve().await
+        {
+            let options = options.clone();
+            slot.send(on_any_core(move || job.run(&options)));
+        }
+    }));
+    async_stream::stream! {
+        while let Some(piece) = started.recv().await {
+            yield piece.await;
+        }
+        if let Err(error) = feeder.await && error.is_panic() {
+            std::panic::resume_unwind(error.into_panic());
+        }
+    }
+}
+
+/// Starts `work` on rayon's threads, which end the process if it panics.
+pub(super) fn on_any_core<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+    work: W,
+) -> impl Future<Output = T> + Send + use<T, W> {
+    let (sender, outcome) = oneshot::channel();
+    rayon::spawn_fifo(move || _ = sender.send(work()));
+    async {
+        let Ok(outcome) = outcome.await else { return std::future::pending().await };
+        outcome
+    }
+}
+
+/// Unless time is pressing, the cuts depend on the ledgers alone, and so do the bytes of the files.
+fn jobs(mut ledgers: Ledgers, plan: Plan, urgency: Urgency, stop: CancellationToken) -> impl Stream<Item = Job> {
+    async_stream::stream! {
+        let (mut job, mut bytes, mut deadline) = (Job::default(), 0, None);
+        loop {
+            let overdue = futures::future::OptionFuture::from(deadline.map(sleep_until));
+            let idle = matches!(urgency, Urgency::AtOnce) && !job.ledgers.is_empty();
+            let item = tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                Some(()) = overdue => None,
+                item = ledgers.next() => match item {
+                    Some(item) => Some(item),
+                    None => break,
+                },
+                () = std::future::ready(()), if idle => None,
+            };
+            let is_complete = match item {
+                None => {
+                    job.going_on = TableSet::default();
+                    true
+                }
+                Some(Err(error)) => {
+                    job.failure = Some(error.into());
+                    break;
+                }
+                Some(Ok(ledger)) => {
+                    job.tables = plan.tables_at(ledger.sequence());
+                    if job.tables.is_empty() {
+                        continue;
+                    }
+                    if let Urgency::After(interval) = urgency {
+                        deadline = deadline.or(Instant::now().checked_add(interval));
+                    }
+                    job.going_on = plan.going_on_after(ledger.sequence());
+                    bytes += ledger.bytes().len();
+                    job.ledgers.push(ledger);
+                    job.going_on != job.tables || bytes >= JOB_BYTES || job.ledgers.len() >= JOB_LEDGERS
+                }
+            };
+            if is_complete {
+                (bytes, deadline) = (0, deadline.filter(|_| !job.going_on.is_empty()));
+                yield std::mem::take(&mut job);
+            }
+        }
+        drop(ledgers);
+        yield Job { going_on: TableSet::default(), ..job };
+    }
+}
+
+impl Job {
+    fn run<R: Rows>(self, options: &extract::Options) -> Piece<R> {
+        let Self { ledgers, tables: wanted, going_on, failure } = self;
+        let tables = wanted.iter().map(|table| (table, 0, None)).collect();
+        let mut piece = Piece { ledgers: Vec::new(), ends: None, tables, going_on, failure };
+        for ledger in ledgers {
+            let extracted = match extract::tables(&ledger, wanted, options) {
+                Ok(extracted) => extracted,
+                Err(error) => return Piece { going_on: TableSet::default(), failure: Some(error.into()), ..piece },
+            };
+            for (table, count, rows) in piece.tables.iter_mut().filter(|(table, ..)| extracted.row_count(*table) > 0) {
+                *count += extracted.row_count(*table) as u64;
+                extracted.visit(*table, rows.get_or_insert_with(|| R::new(*table)));
+            }
+            let parent = Link(ledger.sequence().saturating_sub(1), *ledger.parent_hash());
+            piece.ends = Some((piece.ends.map_or(parent, |ends| ends.0), Link(ledger.sequence(), *ledger.hash())));
+            piece.ledgers.push(LedgerDone { sequence: ledger.sequence(), close_time: ledger.close_time() });
+        }
+        piece
+    }
+}
