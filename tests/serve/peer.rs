@@ -1,0 +1,139 @@
+//! Beside the real firecore, on the same stores.
+
+use firestellar::block::proto::firehose::{Request, Response};
+use firestellar::block::proto::transform::HeaderOnly;
+use tonic::Status;
+
+use crate::binary::{Serve, ledgers, store};
+use crate::client::{Client, by_cursor, by_id, by_number, final_only, id, number, range, resume, transform};
+use crate::firecore::{App, firecore};
+use crate::stores::assert_is_sample;
+use crate::support::process::run;
+
+fn code<T>(outcome: Result<T, Status>) -> Result<T, tonic::Code> {
+    outcome.map_err(|status| status.code())
+}
+
+/// Cursors at the head differ: firecore's depend on when a block was sent.
+fn without_cursors(responses: Vec<Response>) -> Vec<Response> {
+    responses.into_iter().map(|response| Response { cursor: String::new(), ..response }).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs firecore"]
+async fn history_gives_the_same_responses_cursors_and_status_codes() {
+    let data = tempfile::tempdir().unwrap();
+    store(data.path(), 7..=299);
+    let (mut peer, server) = (App::firehose(data.path(), 7, None), Serve::replica(data.path(), ""));
+    let (theirs, ours) = (peer.client(), &server.client);
+    let all = theirs.all(range(0, 299)).await;
+    assert_is_sample(&all, 7, 299);
+    let (middle, bundle_end) = (&all[140], &all[192]);
+
+    for (request, blocks) in [
+        (range(0, 299), 293),
+        (range(99, 101), 3),
+        (range(7, 7), 1),
+        (final_only(range(190, 210)), 21),
+        (resume(&middle.cursor, 299), 152),
+        (resume(&bundle_end.cursor, 205), 6),
+        (final_only(resume(&middle.cursor, 150)), 3),
+        (Request { start_block_num: 20, ..resume(&middle.cursor, 150) }, 3),
+        (resume(&middle.cursor, number(middle)), 0),
+        (resume(&middle.cursor, 120), 0),
+        (Request { start_block_num: 200, ..resume(&middle.cursor, 150) }, 0),
+        (range(50, 49), 0),
+        (range(0, 5), 0),
+        (resume("nonsense", 0), 0),
+        (Request { transforms: vec![transform("Unknown", HeaderOnly {})], ..range(7, 8) }, 0),
+    ] {
+        let (expected, found) = (theirs.run(request.clone()).await, ours.run(request.clone()).await);
+        assert_eq!((found.0.len(), code(found.1)), (blocks, code(expected.1)), "{request:?}");
+        assert!(found.0 == expected.0, "{request:?}");
+    }
+
+    for request in [
+        by_number(7),
+        by_number(299),
+        by_id(number(middle), id(middle)),
+        by_cursor(&middle.cursor),
+        by_id(100, id(middle)),
+        by_number(6),
+        by_cursor("nonsense"),
+    ] {
+        let (expected, found) = (theirs.fetch(request.clone()).await, ours.fetch(request.clone()).await);
+        assert_eq!(code(found), code(expected), "{request:?}");
+    }
+    assert_eq!(ours.info().await.unwrap(), theirs.info().await.unwrap());
+}
+
+#[tokio::test]
+#[ignore = "needs firecore"]
+async fn its_client_tools_read_from_us() {
+    let server = Serve::start("sample");
+    let expected = server.client.all(range(2, 330)).await;
+    let tool = |name: &str, blocks: &str, flags: &[&str]| {
+        let mut command = firecore();
+        command.args(["tools", "--proto-paths", concat!(env!("CARGO_MANIFEST_DIR"), "/proto/sf/stellar"), name]);
+        run(command.args([&server.address.to_string(), blocks, "--plaintext"]).args(flags)).succeeded().stdout
+    };
+    for compression in ["none", "gzip", "zstd"] {
+        let printed = tool("firehose-client", "2:300", &["--compression", compression, "--output=jsonl"]);
+        let printed: Vec<_> = printed.lines().filter(|line| !line.is_empty()).collect();
+        assert_eq!(printed.len(), 299);
+        for (line, response) in printed.into_iter().zip(&expected) {
+            assert!(line.contains(&response.cursor) && line.contains("total_coins"), "{line:.500}");
+        }
+    }
+    assert!(tool("firehose-single-block-client", "100", &[]).contains(id(&expected[98])));
+}
+
+#[tokio::test]
+#[ignore = "needs firecore"]
+async fn live_blocks_flow_both_ways_and_each_resumes_from_the_cursors_of_the_other() {
+    let (data, empty) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let mut reader = Serve::reader(data.path(), "", 2..=210).await;
+    let relayer = App::relayer(data.path(), 2, reader.address);
+    let mut peer = App::firehose(data.path(), 2, Some(relayer.address));
+    // With no stores, it can only have its blocks from the relayer.
+    let replica = Serve::replica(empty.path(), &format!("--relayer {}", relayer.address));
+    let mut head = 210;
+    while !peer.is_listening() || replica.client.fetch(by_number(head)).await.is_err() {
+        assert!(head < 290, "{}\n{}", relayer.process.stderr(), peer.process.stderr());
+        head += 1;
+        reader.feed(ledgers(head as usize..=head as usize));
+        tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
+    }
+
+    let clients: [&Client; 3] = [&peer.client(), &reader.client.clone(), &replica.client];
+    let mut streams = Vec::new();
+    for request in [range(-2, 320), final_only(range(-2, 320))] {
+        for client in clients {
+            let mut stream = client.open(request.clone()).await.unwrap();
+            streams.push((stream.next().await, stream));
+        }
+    }
+    reader.feed(ledgers(head as usize + 1..=330));
+    let mut received = Vec::new();
+    for (first, stream) in streams {
+        received.push([vec![first], stream.rest().await.0].concat());
+    }
+    for of_one_request in received.chunks(3) {
+        assert_is_sample(&of_one_request[0], head as usize - 2, 320);
+        assert!(
+            of_one_request.iter().all(|it| without_cursors(it.clone()) == without_cursors(of_one_request[0].clone()))
+        );
+    }
+
+    for (index, responses) in received.iter().enumerate() {
+        for response in responses.iter().step_by(17) {
+            for client in clients {
+                let request = Request { final_blocks_only: index >= 3, ..resume(&response.cursor, 325) };
+                assert_is_sample(&client.all(request).await, number(response) as usize + 1, 325);
+            }
+        }
+    }
+    for client in &clients[..2] {
+        assert_is_sample(&client.all(range(2, 329)).await, 2, 329);
+    }
+}
