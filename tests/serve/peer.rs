@@ -70,7 +70,8 @@ async fn history_gives_the_same_responses_cursors_and_status_codes() {
 #[tokio::test]
 #[ignore = "needs firecore"]
 async fn its_client_tools_read_from_us() {
-    let server = Serve::start("sample");
+    let mut server = Serve::start("sample");
+    server.process.wait_for_log("the source has ended");
     let expected = server.client.all(range(2, 330)).await;
     let tool = |name: &str, blocks: &str, flags: &[&str]| {
         let mut command = firecore();
