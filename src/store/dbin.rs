@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use prost::Message;
 use zstd::stream::raw::{CParameter, Decoder, InBuffer, Operation, OutBuffer};
 
-use super::{Result, StoreError, StoreStream};
+use super::{Result, StoreError, StoreStream, seal};
 use crate::block::{Block, PAYLOAD_TYPE, PAYLOAD_TYPE_URL};
 use crate::storage::Download;
 
@@ -55,7 +55,7 @@ impl Encoder {
     }
 
     pub(super) fn finish(self) -> io::Result<Bytes> {
-        self.zstd.finish().map(Bytes::from)
+        self.zstd.finish().map(|content| seal::sealed(&content))
     }
 }
 
@@ -63,6 +63,7 @@ impl Encoder {
 pub(super) fn decode(file: String, content: Download) -> StoreStream<Block> {
     Box::pin(async_stream::try_stream! {
         let zstd = Decoder::new().map_err(|error| StoreError::Damaged { file: file.clone(), cause: error.to_string() })?;
+        let content = seal::checked(file.clone(), content);
         let mut reader = Reader { file, content, piece: Bytes::new(), zstd, in_frame: false };
         reader.header().await?;
         while let Some(block) = reader.block().await? {
@@ -73,7 +74,7 @@ pub(super) fn decode(file: String, content: Download) -> StoreStream<Block> {
 
 struct Reader {
     file: String,
-    content: Download,
+    content: StoreStream<Bytes>,
     piece: Bytes,
     zstd: Decoder<'static>,
     in_frame: bool,

@@ -26,6 +26,7 @@ mod error;
 mod listing;
 mod merged;
 mod one_block;
+mod seal;
 mod stores;
 mod writer;
 
