@@ -12,7 +12,11 @@ use crate::ledger::Ledger;
 /// A core whose parent was killed needs a moment to die.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
+const CONFIG: &str = "stellar-core.conf";
+
 pub(super) struct Storage {
+    /// No core has run here yet.
+    pub(super) is_new: bool,
     pub(super) folder: PathBuf,
     /// Core gets a copy as its stdin, so that the lock lasts as long as either of us.
     pub(super) lock: File,
@@ -34,7 +38,7 @@ impl Storage {
             }
         }
 
-        let storage = Self { folder, lock };
+        let storage = Self { is_new: !folder.join(CONFIG).exists(), folder, lock };
         if !fs::read_to_string(storage.config_path()).is_ok_and(|earlier| earlier == config) {
             // They may have other events than this config gives.
             storage.forget_unread_below(u32::MAX)?;
@@ -44,7 +48,7 @@ impl Storage {
     }
 
     pub(super) fn config_path(&self) -> PathBuf {
-        self.folder.join("stellar-core.conf")
+        self.folder.join(CONFIG)
     }
 
     /// `new-db` clears the buckets, but cannot open a damaged database. Nothing else in the folder is touched.

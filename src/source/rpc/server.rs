@@ -27,6 +27,7 @@ const MAX_PAGE_REPLY_BYTES: usize = 48 << 20;
 /// Fits the largest ledger in base64.
 const MAX_REPLY_BYTES: usize = MAX_LEDGER_BYTES / 2 * 3;
 
+const INTERNAL_ISSUE: i64 = -32003;
 const INVALID_REQUEST: i64 = -32600;
 const METHOD_NOT_FOUND: i64 = -32601;
 
@@ -152,7 +153,10 @@ impl Server {
             let verified = tokio::task::spawn_blocking(move || this.verify(&body, &wanted)).await;
             verified.map_err(|error| Failure::Lasting(SourceFault::Failed(error.to_string())))?
         };
-        let outcome = outcome.await.map_err(|failure| self.interpret(failure, first));
+        let outcome = match outcome.await {
+            Err(failure) => Err(self.interpret(failure, first, &wanted.network).await),
+            ledgers => ledgers,
+        };
         match &outcome {
             Ok(_) if count == self.workable_page.load(Relaxed) => self.workable_page.store(count + 1, Relaxed),
             Err(Failure::Overwhelmed(_)) => _ = self.workable_page.fetch_min((count / 2).max(1), Relaxed),
@@ -184,7 +188,7 @@ impl Server {
     }
 
     /// Too new and too old share one error code and text. Only the numbers in it tell them apart.
-    fn interpret(&self, failure: Failure, first: u32) -> Failure {
+    async fn interpret(&self, failure: Failure, first: u32, network: &Network) -> Failure {
         let Failure::Rejected { code, message } = &failure else { return failure };
         if number_after(message, "latest ledger: ").is_some_and(|latest| latest < first) {
             return Failure::Behind;
@@ -196,12 +200,16 @@ impl Server {
         if *code == METHOD_NOT_FOUND {
             return Failure::Lasting(SourceFault::Failed("it has no getLedgers, which came with version 22.1".into()));
         }
-        // Version 22.1, and a server whose data lake is not set up, answer with an internal error.
-        let own_window = self.oldest().filter(|_| !self.has_history.load(Relaxed));
-        match number_after(message, "oldest ledger: ").or(own_window) {
-            Some(oldest) if first < oldest => Failure::Expired { oldest },
-            _ => failure,
+        let mut oldest = number_after(message, "oldest ledger: ");
+        // Version 22.1 answers with an internal error, so its window has to be asked for.
+        if *code == INTERNAL_ISSUE {
+            match self.newest(network).await {
+                Ok(newest) if newest < first => return Failure::Behind,
+                Ok(_) => oldest = self.oldest().filter(|_| !self.has_history.load(Relaxed)),
+                Err(_) => {}
+            }
         }
+        oldest.filter(|oldest| first < *oldest).map_or(failure, |oldest| Failure::Expired { oldest })
     }
 
     async fn require(&self, stated: &Network) -> Result<(), Failure> {

@@ -88,6 +88,9 @@ impl Driver {
     /// Core's last closed ledger, if the ledgers wanted can be had from there.
     fn reusable(&self) -> Result<Option<u32>, SourceError> {
         let storage = &self.shared.storage;
+        if storage.is_new {
+            return Ok(None);
+        }
         storage.forget_unread_below(self.first).map_err(|error| self.storage_failed(error))?;
         let mut step = self.spawn(&["offline-info"], Stdio::piped(), None)?;
         let info = step.child.stdout.take().and_then(|stdout| serde_json::from_reader(stdout).ok());

@@ -1,0 +1,209 @@
+//! The `captive-core` source, through the stand-in.
+
+use std::fs;
+use std::io::Read;
+use std::process::Stdio;
+
+use crate::fixture::{Folder, assert_lines, ledger, numbers, stand_in, wait_for_block};
+use crate::support::framed;
+use crate::support::process::{Running, Signal, run, wait_until};
+
+#[test]
+fn a_published_range_is_replayed_from_the_archive() {
+    let (folder, core) = (Folder::new(), stand_in(330));
+    assert_lines(&run(&mut folder.fetch_core(&core, "2 --stop-block 330")).succeeded().stdout, 2..=330);
+    assert_eq!(core.take_commands(), ["new-db", "catchup 330/329"]);
+}
+
+#[test]
+fn c3_c4_the_first_ledger_is_the_one_asked_for() {
+    let core = stand_in(140);
+    for first in [2, 3, 62, 63, 64, 65, 127, 128, 130] {
+        let (bounded, unbounded) = (Folder::new(), Folder::new());
+        let arguments = format!("{first} --stop-block {}", first + 1);
+        assert_lines(&run(&mut bounded.fetch_core(&core, &arguments)).succeeded().stdout, first..=first + 1);
+
+        let mut running = Running::start(&mut unbounded.fetch_core(&core, &first.to_string()));
+        wait_for_block(&mut running, first);
+        let stopped = running.stop(Signal::TERM).succeeded();
+        assert_lines(&stopped.stdout, first..=unbounded.cursor().unwrap());
+    }
+}
+
+#[test]
+fn c3_a_later_first_ledger_is_an_error_that_names_both() {
+    let (folder, core) = (Folder::new(), stand_in(80));
+    (64..=70).for_each(|sequence| core.set_frame(sequence, b""));
+    let failed = run(&mut folder.fetch_core(&core, "70")).failed(1, &["ledger 70", "ledger 71"]);
+    assert_eq!(numbers(&failed.stdout), [0; 0]);
+}
+
+#[test]
+fn c4_ledgers_0_and_1_are_refused() {
+    let (folder, core) = (Folder::new(), stand_in(5));
+    for first in ["0", "1"] {
+        run(&mut folder.fetch_core(&core, first)).failed(2, &["2 is the first ledger"]);
+    }
+}
+
+#[test]
+fn a_start_that_the_archive_has_not_published_is_waited_for() {
+    let (folder, core) = (Folder::new(), stand_in(100));
+    core.publish(63, 28);
+    let mut running = Running::start(&mut folder.fetch_core(&core, "200 --stop-block 202"));
+    running.wait_for_log("ledger 200 is wanted, but the history archives end at 63");
+    running.wait_for_log("Streaming metadata");
+    (101..=210).for_each(|sequence| core.close(sequence, &ledger(sequence)));
+    assert_lines(&running.wait().succeeded().stdout, 200..=202);
+    assert_eq!(core.take_commands(), ["new-db", "catchup 63/0", "run"]);
+}
+
+#[test]
+fn c2_a_stop_reaps_core_and_a_restart_reuses_its_storage() {
+    let (folder, core) = (Folder::new(), stand_in(80));
+    for (signal, first, last) in [(Signal::TERM, 70, 80), (Signal::INT, 81, 85), (Signal::TERM, 86, 90)] {
+        (first..=last).for_each(|sequence| core.close(sequence, &ledger(sequence)));
+        let mut running = Running::start(&mut folder.fetch_core(&core, "70"));
+        wait_for_block(&mut running, last);
+        assert_lines(&running.stop(signal).succeeded().stdout, first..=last);
+        assert!(!core.exists());
+        let rebuilt = core.take_commands().contains(&"new-db".into());
+        assert_eq!(rebuilt, first == 70);
+    }
+}
+
+#[test]
+fn a_stop_while_core_is_ahead_needs_no_rebuild() {
+    let (folder, core) = (Folder::new(), stand_in(330));
+    let mut running = Running::start_with_stdout(&mut folder.fetch_core(&core, "2"), Stdio::piped());
+    let closed = || fs::read_to_string(folder.path("captive-core/stellar.db")).ok()?.lines().last()?.parse().ok();
+    wait_until("core is well ahead", || folder.cursor().zip(closed()).is_some_and(|(out, closed)| out + 20 < closed));
+    running.signal(Signal::TERM);
+    running.wait_for_log("stopping");
+    running.child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+    running.wait().succeeded();
+    let stopped_at = folder.cursor().unwrap();
+    assert!(Some(stopped_at) < closed());
+
+    core.take_commands();
+    let resumed = run(&mut folder.fetch_core(&core, "2 --stop-block 330")).succeeded();
+    assert_lines(&resumed.stdout, stopped_at + 1..=330);
+    assert!(!core.take_commands().contains(&"new-db".into()));
+}
+
+#[test]
+fn storage_that_is_past_the_start_is_rebuilt_and_other_files_stay() {
+    let (folder, core) = (Folder::new(), stand_in(20));
+    folder.write("captive-core/notes.txt", "mine");
+    run(&mut folder.fetch_core(&core, "2 --stop-block 20")).succeeded();
+    assert_lines(&run(&mut folder.fetch_core(&core, "5 --stop-block 9 --ignore-cursor")).succeeded().stdout, 5..=9);
+    assert!(folder.path("captive-core/notes.txt").exists());
+}
+
+#[test]
+fn storage_that_core_cannot_use_is_rebuilt_unless_the_cause_lies_elsewhere() {
+    let (folder, core) = (Folder::new(), stand_in(20));
+    run(&mut folder.fetch_core(&core, "2 --stop-block 9")).succeeded();
+    core.take_commands();
+    core.before(10, "fatal 'bind: Address already in use'");
+    run(&mut folder.fetch_core(&core, "2")).failed(1, &["Address already in use"]);
+    assert_eq!(core.take_commands(), ["offline-info", "run"]);
+
+    core.before(10, "rm \"$home/before-10\"; fatal 'a bucket is missing'");
+    assert_lines(&run(&mut folder.fetch_core(&core, "2 --stop-block 12")).succeeded().stdout, 10..=12);
+}
+
+#[test]
+fn c1_c5_core_s_death_is_reported_with_its_status_and_last_lines() {
+    let half_frame = "head -c 100 \"$home/frames/9\" >&3";
+    let cases = [
+        ("fatal 'disk on fire'".into(), &["exit status: 1", "disk on fire", "upgrade stellar-core"][..]),
+        ("exit 0".into(), &["exit status: 0"]),
+        (format!("{half_frame}; kill -s KILL $$"), &["SIGKILL", "in the middle of a ledger"]),
+    ];
+    for ((script, phrases), range) in cases.iter().flat_map(|case| [(case, "2"), (case, "2 --stop-block 20")]) {
+        let (folder, core) = (Folder::new(), stand_in(20));
+        core.before(9, script);
+        let failed =
+            run(&mut folder.fetch_core(&core, range)).failed(1, &[&["stellar-core", "ledger 9"], *phrases].concat());
+        assert_lines(&failed.stdout, 2..=8);
+
+        core.before(9, "");
+        assert_lines(&run(&mut folder.fetch_core(&core, "2 --stop-block 20")).succeeded().stdout, 9..=20);
+    }
+}
+
+#[test]
+fn a_repeat_of_the_last_frame_after_a_restart_is_dropped() {
+    let (folder, core) = (Folder::new(), stand_in(20));
+    run(&mut folder.fetch_core(&core, "2 --stop-block 9")).succeeded();
+    core.set_frame(10, &framed(&[ledger(9), ledger(10)]));
+    assert_lines(&run(&mut folder.fetch_core(&core, "2 --stop-block 12")).succeeded().stdout, 10..=12);
+}
+
+#[test]
+fn core_and_its_children_do_not_outlive_a_sigkill() {
+    let (folder, core) = (Folder::new(), stand_in(9));
+    // The child holds the storage's locks, as core does, and neither has anything to write.
+    core.before(9, "trap '' INT TERM PIPE; sleep 600 & log 'Ledger INFO' sleeping; wait");
+    let mut running = Running::start(&mut folder.fetch_core(&core, "2"));
+    running.wait_for_log("sleeping");
+    wait_until("the cursor is saved", || folder.cursor() == Some(8));
+    running.stop(Signal::KILL);
+    core.before(9, "");
+    assert_lines(&run(&mut folder.fetch_core(&core, "2 --stop-block 9")).succeeded().stdout, 9..=9);
+}
+
+#[test]
+fn a_core_that_hangs_is_an_error_and_is_killed() {
+    let (folder, core) = (Folder::new(), stand_in(20));
+    core.before(9, "trap '' INT TERM; log 'Herder WARNING' 'Lost track of consensus'; exec sleep 600");
+    let mut command = folder.fetch_core(&core, "2 --stellar-core-stall-timeout 4s");
+    assert_lines(&run(&mut command).failed(1, &["ledger 9", "stalled", "Lost track"]).stdout, 2..=8);
+    assert!(!core.exists());
+}
+
+#[test]
+fn two_processes_cannot_share_core_s_storage() {
+    let (folder, core) = (Folder::new(), stand_in(9));
+    let mut first = Running::start(&mut folder.fetch_core(&core, "2"));
+    wait_for_block(&mut first, 9);
+    run(&mut folder.fetch_core(&core, "2 --state-dir=")).failed(1, &["captive-core", "in use"]);
+    core.close(10, &ledger(10));
+    wait_for_block(&mut first, 10);
+}
+
+#[test]
+fn core_s_log_is_passed_on_at_its_levels_without_secrets() {
+    let core = stand_in(9);
+    let script = "log 'History WARNING' 'curl -sf https://me:hunter2@archive.test/key123/a'; \
+                  log 'Tx ERROR' bad; log 'Tx INFO' fine; echo 'FIRE BLOCK 1' >&2";
+    core.before(5, script);
+    let log = |flags: &str| {
+        run(&mut Folder::new().fetch_core(&core, &format!("2 --stop-block 9 {flags}"))).succeeded().stderr
+    };
+    let (all, warnings) = (log(""), log("--stellar-core-log-level WARNING"));
+    for text in ["WARN core: [History WARNING] curl -sf https://archive.test/", "ERROR core: [Tx ERROR] bad"] {
+        assert!(all.contains(text) && warnings.contains(text), "{all}");
+    }
+    assert!(all.contains("INFO core: [Tx INFO] fine") && !warnings.contains("fine"));
+    assert!(!all.contains("hunter2") && !all.contains("key123") && !all.contains("\nFIRE"));
+}
+
+#[test]
+fn a_program_that_is_missing_old_or_something_else_is_named() {
+    let (folder, core) = (Folder::new(), stand_in(5));
+    let with_program = |path: &str| run(folder.fetch_core(&core, "2").args(["--stellar-core-bin", path]));
+    with_program("/no/such/core").failed(1, &["/no/such/core", "--stellar-core-bin"]);
+    with_program("true").failed(1, &["is it stellar-core"]);
+    core.publish(5, 22);
+    run(&mut folder.fetch_core(&core, "2")).failed(1, &["protocol 22", "upgrade"]);
+}
+
+#[test]
+fn an_archive_of_another_network_is_refused() {
+    let (folder, core) = (Folder::new(), stand_in(5));
+    let state = r#"{"currentLedger": 63, "networkPassphrase": "Test SDF Network ; September 2015"}"#;
+    fs::write(core.path("archive/.well-known/stellar-history.json"), state).unwrap();
+    run(&mut folder.fetch_core(&core, "2")).failed(1, &["history archive", "testnet", "standalone"]);
+}

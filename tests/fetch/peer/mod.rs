@@ -1,0 +1,4 @@
+//! Against the real programs, which `FIRESTELLAR_PEER_*` name.
+
+mod core;
+mod go;
