@@ -21,7 +21,8 @@ pub fn fetch(folder: &Folder, core: &StandInCore, flags: &str) -> Command {
     });
     core.close(2, &empty);
     fs::write(core.path("archive/.well-known/stellar-history.json"), r#"{"currentLedger": 63}"#).unwrap();
-    let mut command = folder.fetch(&format!("captive-core 2 --stop-block 2 --ignore-cursor --skip-hash-checks {flags}"));
+    let mut command =
+        folder.fetch(&format!("captive-core 2 --stop-block 2 --ignore-cursor --skip-hash-checks {flags}"));
     command.arg("--stellar-core-bin").arg(core.program());
     command.arg("--stellar-core-history-archive-urls").arg(format!("{0},{0}/", core.archive_url()));
     command
