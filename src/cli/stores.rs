@@ -58,9 +58,7 @@ impl StoreFlags {
             one_blocks: open(&self.common_one_block_store_url)?.map_or(defaults.one_blocks, OneBlockStore::new),
             forked: open(&self.common_forked_blocks_store_url)?.map_or(defaults.forked, OneBlockStore::new),
         };
-        let [merged, one_blocks, forked] =
-            [stores.merged.to_string(), stores.one_blocks.to_string(), stores.forked.to_string()];
-        if merged == one_blocks || merged == forked || one_blocks == forked {
+        if !stores.are_apart() {
             return Err(usage("the merged, one-block and forked stores each need a place of their own"));
         }
         Ok(stores)

@@ -34,6 +34,17 @@ impl BlockStores {
         })
     }
 
+    /// Whether each store has a place of its own, as it must.
+    pub fn are_apart(&self) -> bool {
+        let place = |storage: &Storage| storage.folder().map_or_else(|| storage.to_string().into(), Path::to_owned);
+        let [merged, one_blocks, forked] = self.storages().map(place);
+        merged != one_blocks && merged != forked && one_blocks != forked
+    }
+
+    pub(super) fn storages(&self) -> [&Storage; 3] {
+        [&self.merged.storage, &self.one_blocks.storage, &self.forked.storage]
+    }
+
     /// The lowest block held at or above `from`.
     pub async fn lowest(&self, from: u64) -> Result<Option<u64>> {
         // One-block files come first here and below, since blocks move from them into bundles.

@@ -2,6 +2,7 @@
 #![allow(dead_code, unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod core;
+pub mod firecore;
 pub mod lake;
 pub mod long_chain;
 pub mod process;

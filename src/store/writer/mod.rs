@@ -74,7 +74,7 @@ pub struct StoreWriter {
 impl StoreWriter {
     /// Finds what `stores` lack of `range`, and checks the files where writing will resume.
     pub async fn open(stores: BlockStores, range: LedgerRange, options: WriterOptions) -> Result<Self> {
-        for storage in [&stores.merged.storage, &stores.one_blocks.storage, &stores.forked.storage] {
+        for storage in stores.storages() {
             storage.sweep().await?;
         }
         let files: Vec<_> = stores.one_blocks.entries(0).try_collect().await?;

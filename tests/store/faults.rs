@@ -1,0 +1,129 @@
+//! Disks and object stores that fail. `store` recovers or stops with the cause, and the next run sets all right.
+
+use std::collections::HashMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::Duration;
+
+use crate::fixture::*;
+use crate::support::process::{Running, Signal, run};
+use crate::support::proxy::{Fault, Proxy};
+use crate::support::s3::{BUCKET, S3Server, SECRET_KEY};
+
+#[test]
+fn a_disk_without_room() {
+    let stores = Stores::on_disk();
+    // A limit on file size fails writes halfway, as a full disk does, and needs no privileges.
+    let script = r#"trap '' XFSZ; ulimit -f 20; exec "$0" store sample --data-dir ."#;
+    let mut limited = Command::new("sh");
+    limited.args(["-c", script, env!("CARGO_BIN_EXE_firestellar")]).current_dir(&stores.folder);
+    run(&mut limited).failed(1, &["merged-blocks/0000000", "File too large"]);
+
+    run(&mut stores.command("sample")).succeeded();
+    stores.assert_equals(&Stores::of_sample(2..=330));
+}
+
+#[test]
+fn a_read_only_folder() {
+    for part in [MERGED, ONE] {
+        let stores = Stores::on_disk();
+        let set_mode =
+            |path: &std::path::Path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+        fs::create_dir_all(stores.path(part)).unwrap();
+        set_mode(stores.folder.path(), 0o777);
+        set_mode(&stores.path(""), 0o777);
+        set_mode(&stores.path(part), 0o555);
+        // Root may write anywhere, so the run is another user's, who may not reach the build folder.
+        let program = stores.folder.path().join("firestellar");
+        run(Command::new("cp").arg(env!("CARGO_BIN_EXE_firestellar")).arg(&program)).succeeded();
+        let mut command = Command::new(program);
+        command.args(["store", "sample", "--data-dir=."]).current_dir(&stores.folder);
+        if rustix::process::geteuid().is_root() {
+            command.uid(65534).gid(65534);
+        }
+        run(&mut command).failed(1, &[&format!("{part}/0000000"), "Permission denied"]);
+
+        set_mode(&stores.path(part), 0o755);
+        run(&mut stores.command("sample")).succeeded();
+        stores.assert_equals(&Stores::of_sample(2..=330));
+    }
+}
+
+const FAULTS: [(Fault, &str); 7] = [
+    (Fault::Hang, "timed out"),
+    (Fault::Reset, "error sending request"),
+    (Fault::Status(500), "500"),
+    (Fault::Status(503), "503"),
+    (Fault::CutReply(0), "connection closed"),
+    (Fault::CutReply(600), "body"),
+    (Fault::StallReply(600), "timed out"),
+];
+
+/// Between them they list, read, write, replace, merge and remove.
+const RUNS: [(u64, u64); 3] = [(195, 203), (190, 299), (190, 303)];
+
+fn through(proxy: &Proxy, prefix: &str, options: &str) -> Stores {
+    Stores::at(|part| format!("{}&{options}", S3Server::url_at(proxy.port, BUCKET, &format!("{prefix}/{part}"))))
+}
+
+/// The first tries of every kind of request go wrong.
+fn recovers(server: &S3Server, fault: Fault, prefix: &str, clean: &Stores) {
+    let proxy = Proxy::start(server.port);
+    let stores = through(&proxy, prefix, "timeout=1s");
+    let mut seen = HashMap::new();
+    proxy.misbehave(move |_, line| {
+        let kind = (line[..4].to_owned(), line.contains("list-type"), line.contains(MERGED));
+        if *seen.entry(kind).and_modify(|count| *count += 1).or_insert(0) % 50 == 0 { fault } else { Fault::None }
+    });
+    RUNS.iter().for_each(|(first, last)| drop(stores.store_sample(*first..=*last).succeeded()));
+    assert!(proxy.faults() >= 8, "{fault:?} came only {} times", proxy.faults());
+    Stores::at(|part| server.url(&format!("{prefix}/{part}"))).assert_equals(clean);
+}
+
+/// Every request goes wrong from the first write on.
+fn stops(server: &S3Server, fault: Fault, cause: &str, prefix: &str) {
+    let proxy = Proxy::start(server.port);
+    let mut has_begun = false;
+    proxy.misbehave(move |_, line| {
+        has_begun |= line.starts_with("PUT");
+        if has_begun { fault } else { Fault::None }
+    });
+    let direct = Stores::at(|part| server.url(&format!("{prefix}/{part}")));
+    direct.store_sample(100..=199).succeeded();
+    let failed = through(&proxy, prefix, "timeout=1s&retry_for=1s").store_sample(2..=203).failed(1, &[prefix, cause]);
+    assert!(!failed.stderr.contains(SECRET_KEY));
+    direct.store_sample(2..=203).succeeded();
+    direct.assert_equals(&Stores::of_sample(2..=203));
+}
+
+#[test]
+#[ignore = "needs SeaweedFS"]
+fn an_object_store_that_misbehaves() {
+    let (server, clean) = (&S3Server::start(), &Stores::on_disk());
+    RUNS.iter().for_each(|(first, last)| drop(clean.store_sample(*first..=*last).succeeded()));
+    std::thread::scope(|scope| {
+        for (index, (fault, cause)) in FAULTS.into_iter().enumerate() {
+            let thread = || std::thread::Builder::new().name(format!("{fault:?}"));
+            thread().spawn_scoped(scope, move || recovers(server, fault, &format!("recovers{index}"), clean)).unwrap();
+            // A write's reply is too short to be cut at 600 bytes.
+            if !matches!(fault, Fault::CutReply(600) | Fault::StallReply(600)) {
+                thread().spawn_scoped(scope, move || stops(server, fault, cause, &format!("stops{index}"))).unwrap();
+            }
+        }
+    });
+    stops(server, Fault::Status(403), "403", "forbidden");
+
+    let proxy = Proxy::start(server.port);
+    proxy.always(Fault::Hang);
+    let mut running = Running::start(&mut through(&proxy, "silent", "timeout=10m").command("sample"));
+    running.wait_until("it asks the server", |_| proxy.requests() > 0);
+    running.stop(Signal::TERM).succeeded();
+
+    proxy.always(Fault::Latency(Duration::from_millis(20)));
+    let stores = through(&proxy, "rivals", "timeout=30s");
+    let writers = [170, 150, 120, 2].map(|first| Running::start(&mut stores.sample_command(first..=299)));
+    writers.into_iter().for_each(|writer| drop(writer.wait().succeeded()));
+    stores.assert_holds(MERGED, &sample(2..=299));
+}
