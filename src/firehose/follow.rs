@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
-use tokio::sync::watch;
 use tonic::Status;
 
 use super::chain::Chain;
@@ -19,8 +18,8 @@ const POLL_WITH_FEED: Duration = Duration::from_secs(10);
 /// How long the head may stand still below a gap before the hub goes on above it.
 const GAP_PATIENCE: Duration = Duration::from_secs(10);
 
-/// Follows `history` for ever. `is_sound` tells whether the last look at it succeeded.
-pub(super) async fn follow(chain: &Chain, history: &dyn History, is_sound: &watch::Sender<bool>) {
+/// Follows `history` for ever. `report` hears whether each look at it succeeded.
+pub(super) async fn follow(chain: &Chain, history: &dyn History, report: impl Fn(bool)) {
     let hub = &chain.hub;
     let has_gap = || hub.read(|blocks| blocks.unlinked().is_some());
     let mut last_failure = None;
@@ -34,7 +33,7 @@ pub(super) async fn follow(chain: &Chain, history: &dyn History, is_sound: &watc
             outcome = outcome.and(hub.cross_gap());
         }
 
-        is_sound.send_replace(outcome.is_ok());
+        report(outcome.is_ok());
         match (&outcome, &last_failure) {
             (Err(cause), last) if last.as_ref() != Some(cause) => tracing::error!("cannot follow the chain: {cause}"),
             (Ok(()), Some(_)) => tracing::info!("following {history} again"),

@@ -32,12 +32,12 @@ mod forkdb;
 mod history;
 mod hub;
 mod message;
-mod origin;
 mod relayer;
 mod server;
 mod service;
 mod settings;
 mod steps;
+mod survey;
 mod transport;
 
 pub use self::history::{History, HistoryError, HistoryStream, LakeHistory, RecentBlock};

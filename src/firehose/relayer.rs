@@ -10,9 +10,9 @@ use tonic::{Request, Status};
 use url::{Position, Url};
 
 use super::hub::Hub;
-use super::origin;
 use super::server::ServeError;
 use super::settings::Relayers;
+use super::survey::check_network;
 use crate::block::proto::bstream::BlockRequest;
 use crate::block::proto::bstream::block_stream_client::BlockStreamClient;
 use crate::block::{Block, NetworkProof};
@@ -111,7 +111,7 @@ impl Relayer {
         let mut blocks = timeout(self.timeout, client.blocks(request)).await??.into_inner();
         while let Some(block) = timeout(self.timeout, blocks.message()).await?? {
             if let Some(proof) = unproven.and_then(|_| NetworkProof::of(&block)) {
-                origin::check(&proof, unproven.take())?;
+                check_network(&proof, unproven.take())?;
             }
             receive(block);
         }

@@ -1,5 +1,6 @@
 //! Runs the parts together: feeds, followers, listeners, readiness and discovery, and the order in which they stop.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
@@ -19,10 +20,10 @@ use super::consul::Registration;
 use super::follow::follow;
 use super::history::History;
 use super::hub::Hub;
-use super::origin::settle_network;
 use super::relayer::Relayer;
 use super::service::{Method, Service};
 use super::settings::Settings;
+use super::survey::{Survey, survey};
 use super::transport::{Protocols, accept, tls_acceptor};
 
 /// How long the last status of a stream that was cut short may take to reach its client.
@@ -50,7 +51,7 @@ pub enum ServeError {
 /// Serves the chain that `hub` and `histories` hold until `stop`, then drains.
 ///
 /// A block is read from the first of `histories` that has it, and each must answer at the start. The server is ready
-/// while the hub has a block and the first history answers.
+/// while the hub has a block and its histories answer, as far as the first that had blocks at the start.
 pub async fn serve(
     listeners: Vec<TcpListener>,
     hub: Hub,
@@ -68,10 +69,11 @@ pub async fn serve(
         consul.map(|(consul, address)| Registration::new(consul, *address, tls.is_some())).transpose()?;
 
     let chain = Arc::new(Chain::new(hub.clone(), histories, settings.history_timeout, settings.first_streamable_block));
-    let Some(network) = stop.run_until_cancelled(settle_network(&chain, settings.network.take())).await else {
+    let Some(found) = stop.run_until_cancelled(survey(&chain, settings.network.take())).await else {
         return Ok(());
     };
-    settings.network = network?;
+    let Survey { network, needed_histories } = found?;
+    settings.network = network;
     let (draining, closing) = (CancellationToken::new(), CancellationToken::new());
     let (reporter, health) = tonic_health::server::health_reporter();
     let mut readiness = Readiness { reporter, ready: watch::Sender::new(false) };
@@ -81,10 +83,15 @@ pub async fn serve(
 
     // Dropping the set ends them.
     let mut feeds = JoinSet::new();
-    let is_sound = watch::Sender::new(chain.histories.is_empty());
+    let unsound = watch::Sender::new((0..needed_histories).collect::<BTreeSet<_>>());
     for (rank, history) in chain.histories.iter().cloned().enumerate() {
-        let (chain, is_sound) = (chain.clone(), if rank == 0 { is_sound.clone() } else { watch::Sender::default() });
-        feeds.spawn(async move { follow(&chain, &*history, &is_sound).await });
+        let (chain, unsound) = (chain.clone(), unsound.clone());
+        let report = move |is_sound: bool| {
+            unsound.send_modify(|ranks| {
+                _ = if is_sound || rank >= needed_histories { ranks.remove(&rank) } else { ranks.insert(rank) }
+            });
+        };
+        feeds.spawn(async move { follow(&chain, &*history, report).await });
     }
     for relayer in relayers {
         feeds.spawn(relayer.feed(hub.clone(), settings.network.clone()));
@@ -103,7 +110,7 @@ pub async fn serve(
                 None => pending().await,
             }
         };
-        stop.run_until_cancelled(async { tokio::join!(readiness.track(&hub, is_sound.subscribe()), registered) }).await;
+        stop.run_until_cancelled(async { tokio::join!(readiness.track(&hub, unsound.subscribe()), registered) }).await;
         readiness.set(false).await;
         if let Some(registration) = &registration {
             registration.leave().await;
@@ -144,10 +151,10 @@ impl Readiness {
         self.ready.send_replace(is_ready);
     }
 
-    async fn track(&self, hub: &Hub, mut is_sound: watch::Receiver<bool>) {
+    async fn track(&self, hub: &Hub, mut unsound: watch::Receiver<BTreeSet<usize>>) {
         hub.until(|blocks| blocks.head().is_some()).await;
         let mut is_ready = false;
-        while is_sound.wait_for(|is_sound| *is_sound != is_ready).await.is_ok() {
+        while unsound.wait_for(|ranks| ranks.is_empty() != is_ready).await.is_ok() {
             is_ready = !is_ready;
             self.set(is_ready).await;
             let head = hub.head().unwrap_or_default();

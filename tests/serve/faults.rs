@@ -76,6 +76,10 @@ async fn a_lake_that_fails_is_tried_again_or_named() {
         let status = outcome.unwrap_err();
         assert!(status.message().contains("block 150") && status.message().contains(&site.url), "{fault:?}: {status}");
     }
+    for (broken, ready) in [(Some((".xdr.".into(), Hang)), false), (None, true)] {
+        site.site().broken = broken;
+        eventually(async || is_ready(server.address).await == ready).await;
+    }
 }
 
 #[tokio::test]

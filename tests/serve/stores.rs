@@ -7,6 +7,7 @@ use std::sync::Arc;
 use firestellar::block::Block;
 use firestellar::block::proto::firehose::ForkStep::{StepNew, StepUndo};
 use firestellar::block::proto::firehose::Response;
+use firestellar::firehose::History;
 use firestellar::network::KnownNetwork;
 use firestellar::store::{BlockStores, BundleWriter, Suffix};
 use tonic::Code;
@@ -46,6 +47,17 @@ async fn a_replica_with_no_feed_follows_the_stores() {
     assert_is_sample(&stream.take(5).await, 95, 99);
     store(data.path(), 95..=330);
     assert_is_sample(&stream.rest().await.0, 100, 330);
+}
+
+#[tokio::test]
+async fn the_end_of_many_bundles_is_found_across_holes() {
+    let data = tempfile::tempdir().unwrap();
+    let stores = BlockStores::in_folder(data.path()).unwrap();
+    fs::create_dir_all(bundle(data.path(), 0).parent().unwrap()).unwrap();
+    for bases in [0..1000, 400_000..401_000, 4_000_000..4_000_001] {
+        bases.clone().for_each(|index| fs::write(bundle(data.path(), index * 100), "").unwrap());
+        assert_eq!(History::highest(&stores, 0).await.unwrap(), Some(bases.end * 100 - 1));
+    }
 }
 
 #[tokio::test]

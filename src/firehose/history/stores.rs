@@ -5,7 +5,10 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{History, HistoryError, HistoryStream, RecentBlock};
 use crate::block::Block;
-use crate::store::BlockStores;
+use crate::store::{BUNDLE_BLOCKS, BlockStores, bundle_base};
+
+/// More bundles than this are bisected, not listed. It is under one page of a listing.
+const LISTED_BUNDLES: usize = 900;
 
 #[async_trait]
 impl History for BlockStores {
@@ -14,7 +17,21 @@ impl History for BlockStores {
     }
 
     async fn highest(&self, from: u64) -> Result<Option<u64>, HistoryError> {
-        Ok(Self::highest(self, from).await?)
+        // All of mainnet has 600,000 bundles, which an object store takes minutes to list.
+        let (mut low, mut high) = (from, u64::from(u32::MAX));
+        if from == 0
+            && self.one_blocks.files(from, u64::MAX).try_next().await?.is_none()
+            && self.merged.bases(from).skip(LISTED_BUNDLES).next().await.is_some()
+        {
+            while high.saturating_sub(low) > LISTED_BUNDLES as u64 * BUNDLE_BLOCKS {
+                let middle = bundle_base(low.midpoint(high));
+                match self.merged.bases(middle).try_next().await? {
+                    Some(base) => low = base,
+                    None => high = middle,
+                }
+            }
+        }
+        Ok(Self::highest(self, low).await?)
     }
 
     fn read(&self, first: u64, last: u64) -> HistoryStream<Block> {
