@@ -8,6 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stellar_xdr as xdr;
 
+use super::entries::Held;
 use super::render::{Buffer, Escaped, Label, Render};
 use crate::ledger::address::Address;
 
@@ -56,7 +57,12 @@ impl Asset {
         self.0.as_ref().filter(|named| named.issuer.is_some()).map(|named| named.name.as_str())
     }
 
-    pub(super) fn pool_shares(pool: Address) -> Self {
+    #[inline]
+    pub(super) fn is_issued_by(&self, account: Address) -> bool {
+        self.0.as_ref().is_some_and(|named| named.issuer == Some(account))
+    }
+
+    fn pool_shares(pool: Address) -> Self {
         Self::named("liquidity_pool_shares", None, |name| pool.render(name))
     }
 
@@ -111,5 +117,12 @@ pub(super) struct Assets(RefCell<HashMap<xdr::Asset, Asset>>);
 impl Assets {
     pub(super) fn get(&self, asset: &xdr::Asset) -> Asset {
         self.0.borrow_mut().entry(asset.clone()).or_insert_with(|| Asset::classic(asset)).clone()
+    }
+
+    pub(super) fn held(&self, held: &Held) -> Asset {
+        match held {
+            Held::Asset(asset) => self.get(asset),
+            Held::Shares(pool) => Asset::pool_shares(pool.into()),
+        }
     }
 }

@@ -6,7 +6,10 @@ use stellar_xdr::LedgerEntryType;
 
 use super::asset::Assets;
 use super::error::Result;
+use super::operation::Operation;
 use super::state::{State, Touched};
+use super::token::Tokens;
+use super::transaction::Transaction;
 use super::{Error, Options, Text, Timestamp};
 use crate::ledger::Ledger;
 
@@ -18,6 +21,8 @@ pub(super) struct Context<'a> {
     pub(super) ledger_range: u32,
     pub(super) era_id: Option<Text>,
     pub(super) assets: Assets,
+    pub(super) tokens: Tokens<'a>,
+    transactions: OnceCell<Vec<Transaction<'a>>>,
     state: OnceCell<State<'a>>,
 }
 
@@ -32,13 +37,37 @@ impl<'a> Context<'a> {
             ledger_range: options.ledger_range_of(sequence),
             era_id: options.era_id.as_deref().map(Text::from),
             assets: Assets::default(),
+            tokens: Tokens::default(),
+            transactions: OnceCell::new(),
             state: OnceCell::new(),
         })
     }
 
+    /// Visits the transactions in apply order. An error will name the one at fault.
+    #[inline]
+    pub(super) fn each_transaction(&self, mut visit: impl FnMut(&Transaction<'a>) -> Result) -> Result {
+        let new = |meta| Transaction::new(self.sequence, meta);
+        for transaction in self.transactions.get_or_init(|| self.ledger.transactions().map(new).collect()) {
+            visit(transaction).map_err(|fault| fault.in_transaction(transaction.meta.hash()))?;
+        }
+        Ok(())
+    }
+
+    /// Visits the operations that took effect.
+    #[inline]
+    pub(super) fn each_applied(&self, mut visit: impl FnMut(&Transaction<'a>, &Operation<'a>) -> Result) -> Result {
+        self.each_transaction(|transaction| {
+            transaction.applied()?.iter().try_for_each(|operation| visit(transaction, operation))
+        })
+    }
+
+    pub(super) fn state(&self) -> Result<&State<'a>> {
+        once(&self.state, || State::new(self.ledger))
+    }
+
     /// The entries of one type that the ledger touched, in key order.
     pub(super) fn touched(&self, entry_type: LedgerEntryType) -> Result<&[Touched<'a>]> {
-        once(&self.state, || State::new(self.ledger))?.touched(entry_type)
+        self.state()?.touched(entry_type)
     }
 
     /// One row for each touched entry of a type.

@@ -57,7 +57,8 @@ macro_rules! table {
                     $crate::extract::Column {
                         name: stringify!($field),
                         kind: column_type!($kind),
-                        nullable: false,
+                        // A custom token has no name.
+                        nullable: stringify!($kind) == "token",
                         description: concat!($($about),+).trim_ascii(),
                     },
                     &mut columns,
@@ -137,6 +138,7 @@ kinds! { $
     json: crate::extract::Text => Json,
     list: Vec<crate::extract::Text> => List,
     asset: crate::extract::Asset => Text,
+    token: crate::extract::Asset => Text,
 }
 
 /// Numbers the cells of a row on their way to a visitor.
@@ -197,7 +199,9 @@ impl<T: Field> Field for Option<T> {
     const WIDTH: usize = T::WIDTH;
 
     fn describe(column: Column, columns: &mut Vec<Column>) {
-        T::describe(Column { nullable: true, ..column }, columns);
+        let first = columns.len();
+        T::describe(column, columns);
+        columns[first..].iter_mut().for_each(|column| column.nullable = true);
     }
 
     #[inline(always)]
@@ -248,7 +252,7 @@ fn companion(column: &Column, suffix: &str, kind: ColumnType, description: &str)
     Column {
         name: format!("{}_{suffix}", column.name).leak(),
         kind,
-        nullable: column.nullable,
+        nullable: false,
         description: format!("`{}` {description}", column.name).leak(),
     }
 }

@@ -34,10 +34,17 @@ pub enum Error {
     Stack(String),
 }
 
+impl Error {
+    pub(super) fn encoding(cause: impl ToString) -> Self {
+        Self::Encoding(cause.to_string())
+    }
+}
+
 pub(super) type Result<T = ()> = std::result::Result<T, Fault>;
 
 /// An error that does not know its ledger and table yet. It is boxed so that results stay small.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.0)]
 pub(super) struct Fault(Box<(String, Option<[u8; 32]>)>);
 
 impl Fault {

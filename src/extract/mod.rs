@@ -31,15 +31,22 @@ mod column;
 mod context;
 mod entries;
 mod error;
+mod movement;
+mod operation;
 mod options;
 mod parallel;
+mod pool;
 mod render;
+mod scval;
 mod stack;
 mod state;
 mod table_set;
 mod tables;
 mod text;
 mod timestamp;
+mod token;
+mod transaction;
+mod transition;
 
 use stellar_xdr::{LedgerCloseMeta, Limits, WriteXdr};
 
@@ -49,6 +56,7 @@ use self::context::Context;
 pub use self::error::Error;
 pub use self::options::Options;
 pub use self::parallel::in_parallel;
+pub use self::scval::scval_to_json;
 pub use self::table_set::{TableSet, UnknownTable};
 pub use self::tables::*;
 pub use self::text::Text;
@@ -67,7 +75,7 @@ pub fn all(xdr: &[u8], passphrase: &str) -> Result<Tables, Error> {
 
 /// Every table of a ledger that is already decoded. It is encoded again, so [`all`] is faster if you have the bytes.
 pub fn all_from_meta(meta: &LedgerCloseMeta, passphrase: &str) -> Result<Tables, Error> {
-    all(&meta.to_xdr(Limits::none()).map_err(|error| Error::Encoding(error.to_string()))?, passphrase)
+    all(&meta.to_xdr(Limits::none()).map_err(Error::encoding)?, passphrase)
 }
 
 /// The `wanted` tables of a ledger. The others stay empty and cost nothing.

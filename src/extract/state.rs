@@ -7,9 +7,9 @@ use stellar_xdr::{LedgerEntryChange, LedgerEntryChangeType, LedgerEntryType, Tra
 
 use super::context::once;
 use super::error::{Fault, Result};
-use super::render::{Base64, Buffer, Label, Render};
+use super::render::{Base64, Label, Render};
 use crate::ledger::change::{Change, Entry, Key};
-use crate::ledger::{Ledger, List};
+use crate::ledger::{Ledger, List, Raw};
 
 const ENTRY_TYPES: usize = LedgerEntryType::VARIANTS.len();
 /// Up to this protocol, the meta of a transaction that hit an internal error lists changes that were rolled back.
@@ -44,9 +44,16 @@ pub(super) struct Touched<'a> {
     pub(super) fate: Fate,
     /// Its last value, which an eviction does not tell.
     pub(super) value: Option<Entry<'a>>,
+    /// Its last change, as a position among those of its type.
+    last_change: Option<u32>,
 }
 
 impl<'a> Touched<'a> {
+    /// A part of the entry that has a fate of its own, as a signer does.
+    pub(super) fn part(&self, fate: Fate, value: Entry<'a>) -> Self {
+        Self { fate, value: Some(value), ..*self }
+    }
+
     pub(super) fn deleted(&self) -> bool {
         matches!(self.fate, Fate::Removed | Fate::Evicted)
     }
@@ -58,9 +65,7 @@ impl<'a> Touched<'a> {
     /// The value of a classic entry, which is never evicted.
     pub(super) fn entry(&self) -> Result<Entry<'a>> {
         self.value.ok_or_else(|| {
-            let mut key = Buffer::default();
-            Base64(self.key.fields).render(&mut key);
-            let (entry_type, key) = (self.key.entry_type.label(), key.into_string());
+            let (entry_type, key) = (self.key.entry_type.label(), Base64(&self.key.to_xdr()).to_text());
             Fault::new(format!("the {entry_type} entry {key} is gone, and the meta does not say what it held"))
         })
     }
@@ -69,41 +74,54 @@ impl<'a> Touched<'a> {
 /// The ledger's changes by entry type, each in the order that they took effect.
 pub(super) struct State<'a> {
     ledger: &'a Ledger<'a>,
-    changes: [Vec<Change<'a>>; ENTRY_TYPES],
-    touched: [OnceCell<Vec<Touched<'a>>>; ENTRY_TYPES],
+    changes: [Vec<Raw<'a, LedgerEntryChange>>; ENTRY_TYPES],
+    folded: [OnceCell<Folded<'a>>; ENTRY_TYPES],
+}
+
+struct Folded<'a> {
+    touched: Vec<Touched<'a>>,
+    /// For each change, the entry that it shows and the change before it to the same key.
+    history: Vec<(Option<Entry<'a>>, Option<u32>)>,
 }
 
 impl<'a> State<'a> {
     pub(super) fn new(ledger: &'a Ledger<'a>) -> Result<Self> {
-        let mut changes: [Vec<Change<'a>>; ENTRY_TYPES] = Default::default();
+        let mut changes: [Vec<_>; ENTRY_TYPES] = Default::default();
         in_effective_order(ledger, |list| {
             for change in list.iter() {
-                let change = Change::read(change)?;
-                changes[change.entry_type as usize].push(change);
+                changes[Change::read(change)?.entry_type as usize].push(change);
             }
             Ok(())
         })?;
-        Ok(Self { ledger, changes, touched: Default::default() })
-    }
-
-    pub(super) fn changes(&self, entry_type: LedgerEntryType) -> &[Change<'a>] {
-        &self.changes[entry_type as usize]
+        Ok(Self { ledger, changes, folded: Default::default() })
     }
 
     pub(super) fn touched(&self, entry_type: LedgerEntryType) -> Result<&[Touched<'a>]> {
-        Ok(once(&self.touched[entry_type as usize], || self.fold(entry_type))?)
+        Ok(&once(&self.folded[entry_type as usize], || self.fold(entry_type))?.touched)
     }
 
-    fn fold(&self, entry_type: LedgerEntryType) -> Result<Vec<Touched<'a>>> {
-        let changes = self.changes(entry_type);
+    /// Every version of `entry` that the ledger shows, newest first.
+    pub(super) fn versions(&self, entry: &Touched<'a>) -> impl Iterator<Item = Entry<'a>> {
+        let history = self.folded[entry.key.entry_type as usize].get().map_or(&[][..], |folded| &folded.history);
+        let step = |position: Option<u32>| history.get(position? as usize);
+        std::iter::successors(step(entry.last_change), move |(_, earlier)| step(*earlier))
+            .filter_map(|(entry, _)| *entry)
+    }
+
+    fn fold(&self, entry_type: LedgerEntryType) -> Result<Folded<'a>> {
+        let changes = &self.changes[entry_type as usize];
         let mut folds = Folds::with_capacity(changes.len() / 2);
-        for change in changes {
-            folds.of(change.key()?).apply(*change)?;
+        let mut history = Vec::with_capacity(changes.len());
+        for (change, position) in changes.iter().zip(0..) {
+            let change = Change::read(*change)?;
+            let fold = folds.of(change.key()?);
+            fold.apply(change)?;
+            history.push((change.entry(), fold.last_change.replace(position)));
         }
         for key in self.ledger.evicted_keys().into_iter().flat_map(List::iter) {
             let key = Key::read(key)?;
             if key.entry_type == entry_type {
-                *folds.of(key) = Fold { key, first: None, fate: Some(Fate::Evicted), value: None };
+                *folds.of(key) = Fold { fate: Some(Fate::Evicted), ..Fold::new(key) };
             }
         }
 
@@ -111,10 +129,10 @@ impl<'a> State<'a> {
         let mut order: Vec<_> = folds.all.iter().map(|fold| (leading_bytes(fold.key.fields), fold)).collect();
         order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.key.fields.cmp(b.1.key.fields)));
         let mut touched = Vec::with_capacity(order.len());
-        touched.extend(
-            order.iter().filter_map(|(_, fold)| Some(Touched { key: fold.key, fate: fold.fate?, value: fold.value })),
-        );
-        Ok(touched)
+        touched.extend(order.iter().filter_map(|&(_, &Fold { key, fate, value, last_change, .. })| {
+            Some(Touched { key, fate: fate?, value, last_change })
+        }));
+        Ok(Folded { touched, history })
     }
 }
 
@@ -162,7 +180,7 @@ impl<'a> Folds<'a> {
         // An update usually follows its own `STATE`.
         if self.all.get(self.latest).is_none_or(|fold| fold.key.fields != key.fields) {
             self.latest = *self.by_key.entry(key.fields).or_insert_with(|| {
-                self.all.push(Fold { key, first: None, fate: None, value: None });
+                self.all.push(Fold::new(key));
                 self.all.len() - 1
             });
         }
@@ -177,9 +195,14 @@ struct Fold<'a> {
     /// `None` while the entry has only been read.
     fate: Option<Fate>,
     value: Option<Entry<'a>>,
+    last_change: Option<u32>,
 }
 
 impl<'a> Fold<'a> {
+    fn new(key: Key<'a>) -> Self {
+        Self { key, first: None, fate: None, value: None, last_change: None }
+    }
+
     #[inline]
     fn apply(&mut self, change: Change<'a>) -> Result {
         let implied = match change.kind {

@@ -152,6 +152,26 @@ impl Writer {
         Ok(self.since(start))
     }
 
+    /// A JSON object, unless it gets no members.
+    #[inline]
+    pub(super) fn object(&mut self, members: impl FnOnce(&mut Buffer) -> Result) -> Result<Option<Text>> {
+        let start = self.start();
+        self.buffer.object(members)?;
+        Ok(self.object_since(start))
+    }
+
+    /// The same, from a chain of `put`s.
+    #[inline]
+    pub(super) fn members(&mut self, members: impl FnOnce(&mut Buffer) -> &mut Buffer) -> Option<Text> {
+        let start = self.start();
+        self.buffer.members(members);
+        self.object_since(start)
+    }
+
+    fn object_since(&self, start: usize) -> Option<Text> {
+        (self.buffer.len() > start + "{}".len()).then(|| self.since(start))
+    }
+
     pub(super) fn finish(mut self) {
         self.buffer.shrink_to_fit();
         self.close();

@@ -1,8 +1,8 @@
 //! One type for everything that can hold an asset or be named by a contract.
 
 use stellar_xdr::{
-    AccountId, ClaimableBalanceId, ClaimableBalanceIdType, MuxedAccount, PoolId, PublicKey, PublicKeyType,
-    ScAddressType,
+    AccountId, ClaimableBalanceId, ClaimableBalanceIdType, CryptoKeyType, MuxedAccount, PoolId, PublicKey,
+    PublicKeyType, ScAddressType,
 };
 
 use super::xdr::{Reader, Walked};
@@ -46,6 +46,37 @@ impl Address {
         match reader.arm()? {
             PublicKeyType::PublicKeyTypeEd25519 => Ok(Self::Account(*reader.array()?)),
         }
+    }
+
+    /// Reads a `MuxedAccount`.
+    #[inline]
+    pub(crate) fn read_muxed(reader: &mut Reader<'_>) -> Walked<Self> {
+        match reader.arm()? {
+            CryptoKeyType::Ed25519 => Ok(Self::Account(*reader.array()?)),
+            CryptoKeyType::MuxedEd25519 => {
+                let id = reader.u64()?;
+                Ok(Self::MuxedAccount(*reader.array()?, id))
+            }
+            other @ (CryptoKeyType::PreAuthTx | CryptoKeyType::HashX | CryptoKeyType::Ed25519SignedPayload) => {
+                Err(reader.unknown_arm("MuxedAccount", other as i32))
+            }
+        }
+    }
+
+    /// The key, id or hash.
+    pub(crate) fn bytes(&self) -> &[u8; 32] {
+        match self {
+            Self::Account(bytes)
+            | Self::Contract(bytes)
+            | Self::MuxedAccount(bytes, _)
+            | Self::ClaimableBalance(bytes)
+            | Self::LiquidityPool(bytes)
+            | Self::MuxedContract(bytes, _) => bytes,
+        }
+    }
+
+    pub(crate) fn is_account(self) -> bool {
+        matches!(self.base(), Self::Account(_))
     }
 
     /// The address without its multiplexing id.

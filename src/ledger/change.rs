@@ -3,10 +3,12 @@
 use sha2::{Digest, Sha256};
 use stellar_xdr::{
     AccountId, ClaimableBalanceId, ContractCodeEntryExt, ContractDataDurability, ExtensionPoint, Hash, LedgerEntry,
-    LedgerEntryChange, LedgerEntryChangeType, LedgerEntryType, LedgerKey, ScAddress, ScVal, String64, TrustLineAsset,
+    LedgerEntryChange, LedgerEntryChangeType, LedgerEntryData, LedgerEntryType, LedgerKey, ScAddress, ScVal, ScValType,
+    String64, TrustLineAsset,
 };
 
 use super::Raw;
+use super::address::Address;
 use super::xdr::{Reader, Schema, Walked};
 
 /// A `LedgerKey`. Keys compare as their XDR does.
@@ -28,6 +30,11 @@ impl<'a> Key<'a> {
     #[inline]
     pub(crate) fn reader(self) -> Reader<'a> {
         Reader::new(self.fields)
+    }
+
+    /// The key's XDR.
+    pub(crate) fn to_xdr(self) -> Vec<u8> {
+        [&(self.entry_type as i32).to_be_bytes(), self.fields].concat()
     }
 
     /// The SHA-256 of the key's XDR, by which a TTL entry names it.
@@ -54,6 +61,14 @@ impl<'a> Entry<'a> {
         Ok(reader)
     }
 
+    /// The account that pays the entry's reserve.
+    #[inline]
+    pub(crate) fn sponsor(self) -> Walked<Option<Address>> {
+        let mut reader = self.0.reader();
+        both::<u32, LedgerEntryData>(&mut reader)?;
+        read_sponsor(&mut reader)
+    }
+
     #[inline]
     fn key(self, entry_type: LedgerEntryType) -> Walked<Key<'a>> {
         let mut body = self.body()?;
@@ -76,6 +91,12 @@ impl<'a> Entry<'a> {
         }?;
         Ok(Key { entry_type, fields })
     }
+}
+
+/// Reads a `LedgerEntryExt`.
+#[inline]
+pub(crate) fn read_sponsor(reader: &mut Reader<'_>) -> Walked<Option<Address>> {
+    if reader.extended(1)? { reader.optional(Address::read_account) } else { Ok(None) }
 }
 
 #[inline]
@@ -131,4 +152,36 @@ impl<'a> Change<'a> {
             Subject::Key(_) => None,
         }
     }
+}
+
+/// The fields of a contract data entry's key.
+pub(crate) struct DataKey<'a> {
+    pub(crate) contract: Address,
+    pub(crate) key: Raw<'a, ScVal>,
+    pub(crate) key_type: ScValType,
+    pub(crate) durability: ContractDataDurability,
+}
+
+impl<'a> DataKey<'a> {
+    #[inline]
+    pub(crate) fn read(key: Key<'a>) -> Walked<Self> {
+        let mut reader = key.reader();
+        Ok(Self {
+            contract: Address::read(&mut reader)?,
+            key_type: reader.clone().arm()?,
+            key: reader.take()?,
+            durability: reader.arm()?,
+        })
+    }
+}
+
+/// A contract data entry's XDR, and the value in it.
+#[inline]
+pub(crate) fn contract_data(entry: Entry<'_>) -> Walked<(&[u8], Raw<'_, ScVal>)> {
+    let mut body = entry.body()?;
+    let whole = body.last::<()>().bytes();
+    both::<ExtensionPoint, ScAddress>(&mut body)?;
+    both::<ScVal, ContractDataDurability>(&mut body)?;
+    let value = body.take()?;
+    Ok((&whole[..whole.len() - body.last::<()>().bytes().len()], value))
 }

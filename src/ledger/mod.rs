@@ -12,12 +12,17 @@
 //! # assert!(count_failures(&[]).is_err());
 //! ```
 
+pub(crate) mod account;
 pub(crate) mod address;
 pub(crate) mod change;
+pub(crate) mod envelope;
 mod error;
+pub(crate) mod event;
 mod hashes;
 mod layout;
+pub(crate) mod outcome;
 mod transaction;
+pub(crate) mod value;
 pub mod xdr;
 
 use std::borrow::Cow;

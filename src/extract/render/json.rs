@@ -4,6 +4,7 @@ use stellar_xdr::{AccountId, ClaimableBalanceId, PoolId, Price, SignerKey};
 
 use super::{Base64, Buffer, Escaped, Hex, Render, Units, is_plain};
 use crate::extract::Asset;
+use crate::extract::error::Result;
 use crate::ledger::address::Address;
 
 /// A value with one form in JSON.
@@ -19,6 +20,26 @@ impl Buffer {
         let outcome = members(self);
         self.push("}");
         outcome
+    }
+
+    /// Writes an object from a chain of [`put`](Self::put)s.
+    #[inline]
+    pub(in crate::extract) fn members(&mut self, members: impl FnOnce(&mut Self) -> &mut Self) {
+        self.object(|out| {
+            members(out);
+        });
+    }
+
+    #[inline]
+    pub(in crate::extract) fn try_array<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut item: impl FnMut(&mut Self, T) -> Result,
+    ) -> Result {
+        self.push("[");
+        items.into_iter().try_for_each(|value| item(self.next(), value))?;
+        self.push("]");
+        Ok(())
     }
 
     /// Writes an array of `items`.
@@ -93,7 +114,7 @@ forms! {
     Address, &AccountId, &SignerKey, &ClaimableBalanceId, &PoolId => |id, out| Quoted(id).json(out);
     Hex<'_>, Base64<'_>, Units<i64>, Units<i128> => |digits, out| Quoted(digits).json(out);
     &Asset => |asset, out| asset.name().unwrap_or_default().json(out);
-    &Price => |price, out| out.object(|out| { out.put("n", price.n).put("d", price.d); });
+    &Price => |price, out| out.members(|out| out.put("n", price.n).put("d", price.d));
 }
 
 impl Json for &str {

@@ -1,11 +1,14 @@
 //! Values as text, appended to one [`Buffer`] with no allocation of their own.
 
+mod claim;
 mod json;
 mod label;
 mod strkey;
+mod value;
 
 pub(super) use self::json::{Json, Quoted};
 pub(super) use self::label::Label;
+use crate::ledger::envelope::Memo;
 
 /// Text under construction. Everything appended to it is UTF-8.
 #[derive(Default)]
@@ -36,9 +39,23 @@ impl Buffer {
     }
 }
 
+impl std::fmt::Write for Buffer {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.push(text);
+        Ok(())
+    }
+}
+
 /// A value with one form as text. A tuple is its parts in a row.
-pub(super) trait Render {
+pub(super) trait Render: Sized {
     fn render(self, out: &mut Buffer);
+
+    /// The text on its own, for sorting by it.
+    fn to_text(self) -> String {
+        let mut text = Buffer::with_capacity(64);
+        self.render(&mut text);
+        text.into_string()
+    }
 }
 
 impl Render for &str {
@@ -68,7 +85,18 @@ macro_rules! integers {
     )+};
 }
 
-integers!(i32, u32, i64, u64, i128, u128);
+integers!(i32, u32, i64, u64, u128);
+
+impl Render for i128 {
+    #[inline]
+    fn render(self, out: &mut Buffer) {
+        // Nearly every amount fits, and the narrower division is several times faster.
+        match i64::try_from(self) {
+            Ok(small) => small.render(out),
+            Err(_) => out.push(itoa::Buffer::new().format(self)),
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Hex<'a>(pub(super) &'a [u8]);
@@ -167,5 +195,17 @@ impl Render for &stellar_xdr::ClaimableBalanceId {
 impl Render for &stellar_xdr::PoolId {
     fn render(self, out: &mut Buffer) {
         Hex(&self.0.0).render(out);
+    }
+}
+
+/// The text, the id in decimal, or the hash in hex.
+impl Render for Memo<'_> {
+    fn render(self, out: &mut Buffer) {
+        match self {
+            Self::None => {}
+            Self::Text(text) => Escaped(text).render(out),
+            Self::Id(id) => id.render(out),
+            Self::Hash(hash) | Self::Return(hash) => Hex(hash).render(out),
+        }
     }
 }

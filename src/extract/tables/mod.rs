@@ -82,10 +82,51 @@ macro_rules! tables {
     };
 }
 
+mod account_signers;
+mod accounts;
+mod archive;
+mod claimable_balances;
+mod config_settings;
+mod contract_code;
+mod contract_creations;
+mod contract_data;
+mod contract_events;
+mod effects;
+mod evicted_keys;
+mod ledgers;
+mod liquidity_pools;
+mod native_balances;
+mod offers;
+mod operations;
+mod restored_keys;
+mod token_transfers;
+mod trades;
+mod transactions;
 mod trustlines;
 mod ttl;
 
+pub use self::effects::EffectType;
+
 tables! {
+    ledgers: Ledgers, LedgerRow, "ledgers_row_v2", [sequence];
+    transactions: Transactions, TransactionRow, "transactions_row_v2", [transaction_id];
+    operations: Operations, OperationRow, "operations_row_v2", [operation_id];
+    effects: Effects, EffectRow, "effects_row_v1", [operation_id, effect_index];
+    trades: Trades, TradeRow, "trades_row_v1", [operation_id, trade_index];
+    accounts: Accounts, AccountRow, "accounts_snapshot_v1", [ledger_sequence, account_id];
     trustlines: Trustlines, TrustlineRow, "trustlines_snapshot_v1", [ledger_sequence, account_id, asset];
+    account_signers: AccountSigners, AccountSignerRow, "account_signers_snapshot_v1", [ledger_sequence, account_id, signer];
+    native_balances: NativeBalances, NativeBalanceRow, "native_balances_snapshot_v1", [ledger_sequence, account_id];
+    offers: Offers, OfferRow, "offers_snapshot_v1", [ledger_sequence, offer_id];
+    claimable_balances: ClaimableBalances, ClaimableBalanceRow, "claimable_balances_snapshot_v1", [ledger_sequence, balance_id];
+    liquidity_pools: LiquidityPools, LiquidityPoolRow, "liquidity_pools_snapshot_v1", [ledger_sequence, liquidity_pool_id];
+    config_settings: ConfigSettings, ConfigSettingRow, "config_settings_snapshot_v1", [ledger_sequence, config_setting_id];
     ttl: Ttl, TtlRow, "ttl_snapshot_v1", [ledger_sequence, key_hash];
+    contract_events: ContractEvents, ContractEventRow, "contract_events_stream_v1", [transaction_id, event_index];
+    contract_data: ContractData, ContractDataRow, "contract_data_snapshot_v1", [ledger_sequence, ledger_key_hash];
+    contract_code: ContractCode, ContractCodeRow, "contract_code_snapshot_v1", [ledger_sequence, contract_code_hash];
+    contract_creations: ContractCreations, ContractCreationRow, "contract_creations_v1", [contract_id];
+    token_transfers: TokenTransfers, TokenTransferRow, "token_transfers_stream_v1", [ledger_sequence, transfer_index];
+    evicted_keys: EvictedKeys, EvictedKeyRow, "evicted_keys_state_v1", [ledger_sequence, entry_type, key_hash];
+    restored_keys: RestoredKeys, RestoredKeyRow, "restored_keys_state_v1", [operation_id, key_hash];
 }

@@ -1,7 +1,7 @@
-use stellar_xdr::{LedgerEntryType, TrustLineEntry, TrustLineFlags};
+use stellar_xdr::{LedgerEntryType, Liabilities, TrustLineEntry, TrustLineEntryExt, TrustLineFlags};
 
 use crate::extract::context::Context;
-use crate::extract::entries::{decode, trustline_asset, trustline_liabilities, trustline_pool};
+use crate::extract::entries::{Held, decode};
 use crate::extract::error::Result;
 use crate::extract::text::Writer;
 
@@ -35,13 +35,17 @@ table! {
 
 pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<TrustlineRow>> {
     context.state_rows(LedgerEntryType::Trustline, |touched| {
-        let (line, sponsor) = decode::<TrustLineEntry>(touched.entry()?)?;
-        let liabilities = trustline_liabilities(&line);
+        let line: TrustLineEntry = decode(touched.entry()?)?;
+        let held = Held::from(line.asset);
+        let liabilities = match line.ext {
+            TrustLineEntryExt::V0 => Liabilities::default(),
+            TrustLineEntryExt::V1(extension) => extension.liabilities,
+        };
         let has = |flag: TrustLineFlags| line.flags & flag as u32 != 0;
         Ok(row!(context, touched => TrustlineRow {
             account_id: writer.text(&line.account_id),
-            asset: trustline_asset(&line.asset, &context.assets),
-            liquidity_pool_id: writer.optional(trustline_pool(&line.asset)),
+            asset: context.assets.held(&held),
+            liquidity_pool_id: writer.optional(held.pool()),
             balance: line.balance,
             trust_limit: line.limit,
             buying_liabilities: liabilities.buying,
@@ -49,7 +53,7 @@ pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<Tru
             authorized: has(TrustLineFlags::AuthorizedFlag),
             authorized_to_maintain_liabilities: has(TrustLineFlags::AuthorizedToMaintainLiabilitiesFlag),
             clawback_enabled: has(TrustLineFlags::TrustlineClawbackEnabledFlag),
-            sponsor: writer.optional(sponsor.as_ref()),
+            sponsor: writer.optional(touched.entry()?.sponsor()?),
         }))
     })
 }

@@ -8,7 +8,7 @@ mod reader;
 mod schema;
 
 pub use raw::{List, Raw};
-pub(crate) use raw::{ListSpan, Span};
+pub(crate) use raw::{ListSpan, Run, Span};
 pub use reader::{MAX_NESTING, Reader, XdrError, XdrFault};
 
 /// The outcome of walking a value. The error is boxed so that the outcome fits a register.

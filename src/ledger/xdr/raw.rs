@@ -104,6 +104,65 @@ impl<T> fmt::Debug for List<'_, T> {
     }
 }
 
+/// The validated elements of an XDR array, which are located as they are read.
+pub(crate) struct Run<'a, T> {
+    left: u32,
+    rest: &'a [u8],
+    value: PhantomData<fn() -> T>,
+}
+
+impl<'a, T: Schema> Run<'a, T> {
+    /// Reads a variable-length array.
+    #[inline]
+    pub(crate) fn read(reader: &mut Reader<'a>) -> Walked<Self> {
+        let left = reader.u32()?;
+        let rest = reader.spanning(|reader| (0..left).try_for_each(|_| T::walk(reader)))?;
+        Ok(Self { left, rest, value: PhantomData })
+    }
+
+    /// The bytes from the next element on.
+    #[inline]
+    pub(crate) fn bytes(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    /// The next `count` elements of a value that is validated already, without stepping over them.
+    #[inline]
+    pub(crate) fn at(reader: &Reader<'a>, count: u32) -> Self {
+        Self { left: count, rest: reader.last::<T>().bytes(), value: PhantomData }
+    }
+}
+
+impl<'a, T: Schema> Iterator for Run<'a, T> {
+    type Item = Raw<'a, T>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Raw<'a, T>> {
+        self.left = self.left.checked_sub(1)?;
+        let element = Reader::new(self.rest).take().ok()?;
+        self.rest = &self.rest[element.bytes.len()..];
+        Some(element)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left as usize, Some(self.left as usize))
+    }
+}
+
+impl<T: Schema> ExactSizeIterator for Run<'_, T> {}
+
+impl<T> Clone for Run<'_, T> {
+    fn clone(&self) -> Self {
+        Self { left: self.left, rest: self.rest, value: PhantomData }
+    }
+}
+
+impl<T> Default for Run<'_, T> {
+    fn default() -> Self {
+        Self { left: 0, rest: &[], value: PhantomData }
+    }
+}
+
 /// A range of a ledger's bytes, or of a table that describes them. Ledgers are far below 4 GiB.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Span {

@@ -95,6 +95,22 @@ impl<'a> Reader<'a> {
         Ok(i64::from_be_bytes(*self.array()?))
     }
 
+    /// An optional value, by `read` if it is there.
+    #[inline]
+    pub(crate) fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Walked<T>) -> Walked<Option<T>> {
+        if self.present()? { read(self).map(Some) } else { Ok(None) }
+    }
+
+    /// Whether an extension whose only other arm is `version` has that arm.
+    #[inline]
+    pub(crate) fn extended(&mut self, version: i32) -> Walked<bool> {
+        match self.tag()? {
+            0 => Ok(false),
+            tag if tag == version => Ok(true),
+            tag => Err(self.unknown_arm("extension", tag)),
+        }
+    }
+
     /// The last field of a validated value, which needs no second walk.
     #[inline]
     pub(crate) fn last<T>(&self) -> Raw<'a, T> {

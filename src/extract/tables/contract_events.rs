@@ -1,0 +1,152 @@
+use stellar_xdr::{ContractEventType, TransactionEventStage};
+
+use crate::extract::context::Context;
+use crate::extract::error::Result;
+use crate::extract::render::{Base64, Json, Label};
+use crate::extract::text::Writer;
+use crate::extract::transaction::Transaction;
+use crate::ledger::address::Address;
+use crate::ledger::event::Event;
+
+table! {
+    /// One event, as the node that wrote the ledger emitted it. Those that took effect have an `event_stream` other
+    /// than `diagnostic`.
+    ContractEventRow in ContractEvents {
+        /// `transaction_id`, a hyphen and `event_index`.
+        event_id: string,
+        /// Its transaction.
+        transaction_id: i64,
+        /// That transaction's hash.
+        transaction_hash: hex,
+        /// Its place among the transaction's rows, from 0.
+        event_index: u32,
+        /// Whether the transaction succeeded.
+        successful: bool,
+        /// `operation`, `transaction` (fees) or `diagnostic`. The diagnostic copy of an operation's event has no row.
+        event_stream: name,
+        /// `contract`, `system` or `diagnostic`.
+        event_type: name,
+        /// The operation's place in the transaction, from 0, in the `operation` stream.
+        operation_index: u32?,
+        /// The operation, in the `operation` stream.
+        operation_id: i64?,
+        /// `before_all_txs`, `after_tx` or `after_all_txs`, in the `transaction` stream.
+        stage: name?,
+        /// The contract that emitted it.
+        contract_id: address?,
+        /// False if its call was rolled back or its transaction failed.
+        in_successful_contract_call: bool,
+        /// The number of topics.
+        topic_count: u32,
+        /// An array of the topics' `SCVal` XDR in base64.
+        topics_json: json,
+        /// An array of the topics.
+        topics_decoded: json,
+        /// The first topic as its text, strkey, digits or hex, and failing those as JSON.
+        topic0_decoded: text?,
+        /// The second topic, likewise.
+        topic1_decoded: text?,
+        /// The third topic, likewise.
+        topic2_decoded: text?,
+        /// The fourth topic, likewise.
+        topic3_decoded: text?,
+        /// The data's `SCVal` XDR.
+        data_xdr: base64,
+        /// The data.
+        data_decoded: json,
+        /// The `ContractEvent` XDR.
+        contract_event_xdr: base64,
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Stream {
+    Operation(u32),
+    Transaction(TransactionEventStage),
+    Diagnostic { in_successful_call: bool },
+}
+
+pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<ContractEventRow>> {
+    let with_diagnostics = context.options.diagnostic_events;
+    let mut most = 0;
+    context.each_transaction(|transaction| {
+        let diagnostics = if with_diagnostics { transaction.meta.diagnostic_events().len() } else { 0 };
+        most += transaction.operation_event_count() as usize + transaction.meta.events().len() + diagnostics;
+        Ok(())
+    })?;
+
+    let mut rows = Vec::with_capacity(most);
+    context.each_transaction(|transaction| {
+        let first = rows.len();
+        let mut add = |stream, event: &Event<'_>| {
+            let index = (rows.len() - first) as u32;
+            row(context, writer, transaction, index, stream, event).map(|row| rows.push(row))
+        };
+        for (operation, index) in transaction.meta.operations().zip(0..) {
+            operation.events.iter().try_for_each(|event| add(Stream::Operation(index), &Event::read(event)?))?;
+        }
+        for event in transaction.meta.events().iter() {
+            let (stage, event) = Event::staged(event)?;
+            add(Stream::Transaction(stage), &event)?;
+        }
+        for event in transaction.meta.diagnostic_events().iter().take_while(|_| with_diagnostics) {
+            let (in_successful_call, event) = Event::diagnostic(event)?;
+            let is_copy = transaction.successful && in_successful_call && event.kind != ContractEventType::Diagnostic;
+            if !is_copy {
+                add(Stream::Diagnostic { in_successful_call }, &event)?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(rows)
+}
+
+#[inline]
+fn row(
+    context: &Context<'_>,
+    writer: &mut Writer,
+    transaction: &Transaction<'_>,
+    event_index: u32,
+    stream: Stream,
+    event: &Event<'_>,
+) -> Result<ContractEventRow> {
+    let (event_stream, operation_index, stage, in_successful_call) = match stream {
+        Stream::Operation(index) => ("operation", Some(index), None, true),
+        Stream::Transaction(stage) => ("transaction", None, Some(stage.label()), true),
+        Stream::Diagnostic { in_successful_call } => ("diagnostic", None, None, in_successful_call),
+    };
+    let mut flat_topics = [const { None }; 4];
+    for (flat, topic) in flat_topics.iter_mut().zip(event.topics.clone()) {
+        *flat = Some(writer.try_write(|out| out.flat(topic))?);
+    }
+    let [topic0_decoded, topic1_decoded, topic2_decoded, topic3_decoded] = flat_topics;
+    Ok(row!(
+        context,
+        ContractEventRow {
+            event_id: writer.text((transaction.id, "-", event_index)),
+            transaction_id: transaction.id,
+            transaction_hash: transaction.hash(writer),
+            event_index,
+            successful: transaction.successful,
+            event_stream,
+            event_type: event.kind.label(),
+            operation_index,
+            operation_id: operation_index.map(|index| transaction.operation_id(index)),
+            stage,
+            contract_id: writer.optional(event.contract.map(|id| Address::Contract(*id))),
+            in_successful_contract_call: in_successful_call && transaction.successful,
+            topic_count: event.topics.len() as u32,
+            topics_json: writer
+                .write(|out| out.array(event.topics.clone(), |out, topic| Base64(topic.bytes()).json(out))),
+            topics_decoded: writer
+                .try_write(|out| out.try_array(event.topics.clone(), |out, topic| out.value(topic)))?,
+            topic0_decoded,
+            topic1_decoded,
+            topic2_decoded,
+            topic3_decoded,
+            data_xdr: writer.text(Base64(event.data.bytes())),
+            data_decoded: writer.try_write(|out| out.value(event.data))?,
+            contract_event_xdr: writer.text(Base64(event.raw.bytes())),
+        }
+    ))
+}
