@@ -146,6 +146,7 @@ fn shape(definitions: &Definitions, node: &Value, named: &mut Vec<String>) -> St
             match text(&definition["kind"]) {
                 _ if name == "AccountID" => "&Account".into(),
                 _ if name == "MuxedAccount" => "&Muxed".into(),
+                _ if name == "ClaimPredicate" => "&Predicate".into(),
                 "enum" => "&Int".into(),
                 "typedef" if definition["type"]["kind"] == "opaque_var" => "&Base64".into(),
                 "typedef" => shape(definitions, &definition["type"], named),

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use clap::Args;
 use firestellar::storage::Storage;
 use firestellar::store::{BlockStores, MergedStore, OneBlockStore, StoreWriter, Suffix, WriterOptions};
@@ -47,7 +48,7 @@ impl StoreFlags {
         if data_dir.to_string_lossy().contains("://") {
             return Err(usage("--data-dir is a folder on disk; URLs go in the --common-*-store-url flags"));
         }
-        let data_dir = std::path::absolute(data_dir)?;
+        let data_dir = std::path::absolute(data_dir).with_context(|| format!("--data-dir {}", data_dir.display()))?;
         let open = |url: &Option<String>| {
             let url = url.as_ref().filter(|url| !url.trim().is_empty());
             url.map(|url| open_storage(&in_data_dir(url, &data_dir))).transpose()

@@ -15,6 +15,7 @@ use object_store::{Attribute, Attributes, BackoffConfig, ClientOptions, ObjectSt
 use reqwest::header::{HeaderMap, HeaderName};
 use url::{Position, Url};
 
+use super::transport::Connector;
 use super::{Root, StorageError, StorageOptions, local};
 
 type Parsed<T> = Result<T, Box<dyn Error>>;
@@ -82,8 +83,10 @@ impl Remote {
     }
 
     fn s3(&mut self) -> Parsed<Arc<dyn ObjectStore>> {
-        let mut builder =
-            AmazonS3Builder::from_env().with_client_options(self.cloud_client("AWS_")).with_retry(self.retry());
+        let mut builder = AmazonS3Builder::from_env()
+            .with_client_options(self.cloud_client("AWS_"))
+            .with_retry(self.retry())
+            .with_http_connector(Connector);
         let (region, insecure) = (self.take("region"), self.take("insecure"));
         // firecore demands a region, so a URL without one is an ordinary one, whose bucket may have dots.
         let dot_means_host = self.take("infer_aws_endpoint").is_none() && (region.is_some() || insecure.is_some());
@@ -131,7 +134,10 @@ impl Remote {
         }
         // firecore's choice of transport, which changes nothing that is stored.
         self.take("client_protocol");
-        let mut builder = GoogleCloudStorageBuilder::from_env().with_client_options(client).with_retry(self.retry());
+        let mut builder = GoogleCloudStorageBuilder::from_env()
+            .with_client_options(client)
+            .with_retry(self.retry())
+            .with_http_connector(Connector);
         if self.options.anonymous {
             builder = builder.with_skip_signature(true);
         }
@@ -139,8 +145,10 @@ impl Remote {
     }
 
     fn azure(&mut self) -> Parsed<Arc<dyn ObjectStore>> {
-        let mut builder =
-            MicrosoftAzureBuilder::from_env().with_client_options(self.cloud_client("AZURE_")).with_retry(self.retry());
+        let mut builder = MicrosoftAzureBuilder::from_env()
+            .with_client_options(self.cloud_client("AZURE_"))
+            .with_retry(self.retry())
+            .with_http_connector(Connector);
         builder = match self.host().split_once('.') {
             Some((account, container)) => builder.with_account(account).with_container_name(container),
             None => builder.with_container_name(self.host()),
@@ -162,7 +170,7 @@ impl Remote {
         }
         url.set_path(self.url.path().trim_end_matches('/'));
         let builder = HttpBuilder::new().with_url(url).with_client_options(self.client());
-        Ok(Arc::new(builder.with_retry(self.retry()).build()?))
+        Ok(Arc::new(builder.with_retry(self.retry()).with_http_connector(Connector).build()?))
     }
 
     fn host(&self) -> &str {

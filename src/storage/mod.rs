@@ -14,6 +14,7 @@
 mod draft;
 mod local;
 mod location;
+mod transport;
 mod upload;
 
 use std::fmt;

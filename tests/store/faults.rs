@@ -117,7 +117,8 @@ fn an_object_store_that_misbehaves() {
 
     let proxy = Proxy::start(server.port);
     proxy.always(Fault::Hang);
-    let mut running = Running::start(&mut through(&proxy, "silent", "timeout=10m").command("sample"));
+    let stores = through(&proxy, "silent", "timeout=10m");
+    let mut running = Running::start(&mut stores.command("sample"));
     running.wait_until("it asks the server", |_| proxy.requests() > 0);
     running.stop(Signal::TERM).succeeded();
 

@@ -104,7 +104,9 @@ fn blocks_decode_as_in_the_go_tool() {
     let mainnet = Stores::on_disk();
     run(mainnet.command("file").arg(shared("ledgers/mainnet/63092982-63093001.xdr.zst"))).succeeded();
     // The Go tool fails on text that is not UTF-8, and on protocol 28.
-    for (stores, range) in [(&stores, "2:4"), (&stores, "161:298"), (&mainnet, "63092982:+4")] {
+    for (stores, range) in
+        [(&stores, "2:19"), (&stores, "21:83"), (&stores, "96:150"), (&stores, "161:298"), (&mainnet, "63092982:+4")]
+    {
         let arguments = format!("tool-decode-block {} {range}", stores.location(MERGED));
         let (ours, theirs) = (run(&mut firestellar(&arguments)).succeeded().stdout, go_tool(&arguments));
         let [ours, theirs] = [ours, theirs].map(|text| without_nulls(json_values(&text).into()));

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use firestellar::ledger::Raw;
 use firestellar::ledger::xdr::{Reader, Walked};
-use firestellar::stellar_xdr::{AccountId, MuxedAccount};
+use firestellar::stellar_xdr::{AccountId, ClaimPredicateType, MuxedAccount};
 use serde::ser::{Error, Serialize, SerializeMap, Serializer};
 
 /// An XDR type, with Go's names for its parts.
@@ -23,6 +23,8 @@ pub(super) enum Shape {
     Text,
     Account,
     Muxed,
+    /// A `ClaimPredicate`, which the Go SDK prints as Horizon does.
+    Predicate,
     Optional(&'static Shape),
     List(&'static Shape),
     Struct(&'static [(&'static str, &'static Shape)]),
@@ -68,6 +70,27 @@ impl<'a> Next<'_, 'a> {
         self.read(|reader| reader.opaque(u32::MAX))
     }
 
+    fn serialize_predicate<S: Serializer>(self, serializer: S) -> Result<S::Ok, S::Error> {
+        let seconds = || self.read(Reader::array).map(|bytes| i64::from_be_bytes(*bytes));
+        let mut map = serializer.serialize_map(None)?;
+        match ClaimPredicateType::try_from(self.read(Reader::tag)?).map_err(S::Error::custom)? {
+            ClaimPredicateType::Unconditional => map.serialize_entry("unconditional", &true),
+            ClaimPredicateType::And => map.serialize_entry("and", &self.of(&Shape::List(&Shape::Predicate))),
+            ClaimPredicateType::Or => map.serialize_entry("or", &self.of(&Shape::List(&Shape::Predicate))),
+            ClaimPredicateType::Not => map.serialize_entry("not", &self.of(&Shape::Optional(&Shape::Predicate))),
+            ClaimPredicateType::BeforeRelativeTime => map.serialize_entry("rel_before", &seconds()?.to_string()),
+            ClaimPredicateType::BeforeAbsoluteTime => {
+                let seconds = seconds()?;
+                // RFC 3339 has years of four digits only.
+                if let Ok(time) = jiff::Timestamp::from_second(seconds) {
+                    map.serialize_entry("abs_before", &time.to_string())?;
+                }
+                map.serialize_entry("abs_before_epoch", &seconds.to_string())
+            }
+        }?;
+        map.end()
+    }
+
     /// Kept out of the recursion, whose stack frames it would swell.
     fn serialize_leaf<S: Serializer>(self, serializer: S) -> Result<S::Ok, S::Error> {
         let base64 = |bytes: &[u8]| base64_simd::STANDARD.encode_to_string(bytes);
@@ -90,7 +113,9 @@ impl<'a> Next<'_, 'a> {
             Shape::Muxed => {
                 serializer.collect_str(&self.read(Reader::take::<MuxedAccount>)?.decode().map_err(S::Error::custom)?)
             }
-            Shape::Optional(_) | Shape::List(_) | Shape::Struct(_) | Shape::Union(..) => self.serialize(serializer),
+            Shape::Predicate | Shape::Optional(_) | Shape::List(_) | Shape::Struct(_) | Shape::Union(..) => {
+                self.serialize(serializer)
+            }
         }
     }
 }
@@ -111,6 +136,7 @@ impl Serialize for Next<'_, '_> {
                 }
                 map.end()
             }
+            Shape::Predicate => self.serialize_predicate(serializer),
             _ => self.serialize_leaf(serializer),
         }
     }
