@@ -1,10 +1,27 @@
-//! Compiles the Protobuf definitions, with no need for `protoc`.
+//! Compiles the Protobuf definitions, with no need for `protoc`, and finds the commit for `--version`.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
     #[cfg(feature = "full")]
     compile_protos()?;
+    find_commit();
     Ok(())
+}
+
+/// Each run of this script rebuilds the whole package. So in a checkout it leaves the commit to `cli/version.rs`,
+/// and a new commit rebuilds the binary alone.
+fn find_commit() {
+    println!("cargo::rustc-check-cfg=cfg(in_checkout)");
+    println!("cargo::rerun-if-env-changed=FIRESTELLAR_COMMIT");
+    let stated = std::env::var("FIRESTELLAR_COMMIT").ok().filter(|commit| !commit.is_empty());
+    let packaged = std::fs::read_to_string(".cargo_vcs_info.json").unwrap_or_default();
+    let commit = stated.as_deref().or(packaged.split('"').skip_while(|word| *word != "sha1").nth(2));
+    if commit.is_none() && std::path::Path::new(".git/logs/HEAD").exists() {
+        println!("cargo::rustc-cfg=in_checkout");
+        // It seldom changes, and it goes when `.git` does.
+        println!("cargo::rerun-if-changed=.git/config");
+    }
+    println!("cargo::rustc-env=FIRESTELLAR_COMMIT={}", commit.unwrap_or_default());
 }
 
 #[cfg(feature = "full")]

@@ -41,7 +41,7 @@ pub(super) struct ExtractArgs {
 
     /// Do only share I, counted from 0, of N. Give every shard the same range and output
     #[arg(long, global = true, value_name = "I/N")]
-    shard: Option<Shard>,
+    pub(super) shard: Option<Shard>,
 
     /// Files start and end at multiples of this [default: as in the output, or 1000]
     #[arg(long, global = true, value_name = "LEDGERS")]

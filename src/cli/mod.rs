@@ -1,6 +1,7 @@
 //! The command line: one file per verb, the sources that every verb shares, and the process around them.
 
 mod arguments;
+mod completions;
 mod extract;
 mod fetch;
 mod logging;
@@ -11,6 +12,7 @@ mod store;
 mod stores;
 mod tables;
 mod tools;
+mod version;
 
 use std::io::Write;
 use std::net::SocketAddr;
@@ -23,7 +25,8 @@ use tokio_util::sync::CancellationToken;
 
 /// Turns Stellar ledgers into Firehose blocks, a Firehose gRPC stream and typed tables.
 #[derive(Parser)]
-#[command(name = "firestellar", version, args_override_self = true, after_help = arguments::ENVIRONMENT_HELP)]
+#[command(name = "firestellar", version = version::text())]
+#[command(args_override_self = true, after_help = arguments::ENVIRONMENT_HELP)]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
@@ -48,6 +51,8 @@ enum Verb {
     Store(store::StoreArgs),
     /// Serve the Firehose gRPC API, from a source or as a replica
     Serve(Box<serve::ServeArgs>),
+    /// Print the script with which a shell completes commands and flags
+    Completions(completions::CompletionsArgs),
     #[command(flatten)]
     Tool(tools::Tool),
 }
@@ -90,14 +95,23 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         let exporter = metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
         exporter.install().with_context(|| format!("cannot serve metrics on {address}"))?;
     }
+    let is_shard = match &cli.verb {
+        Verb::Extract(args) => args.shard.is_some(),
+        Verb::Store(args) => args.shard.is_some(),
+        _ => false,
+    };
     match cli.verb {
+        Verb::Completions(args) => completions::run(&args),
         Verb::Extract(args) => extract::run(args, &stop).await,
         Verb::Tables(args) => tables::run(&args),
         Verb::Fetch(args) => fetch::run(args, &stop).await,
         Verb::Serve(args) => serve::run(*args, &stop).await,
         Verb::Store(args) => store::run(args, &stop).await,
         Verb::Tool(tool) => tools::run(tool, &stop).await,
-    }
+    }?;
+    // A scheduler that evicts a shard would take success for a finished share, and leave a hole.
+    anyhow::ensure!(!(is_shard && stop.is_cancelled()), "the shard was stopped: run it again to finish it");
+    Ok(())
 }
 
 /// The first SIGINT or SIGTERM asks the verb to finish what it is writing. A second one ends the process at once.

@@ -23,7 +23,7 @@ pub(super) struct StoreArgs {
 
     /// Write only part I of N of the range, from 0/N to N-1/N. Parts end on bundle boundaries. Needs --stop-block
     #[arg(long, global = true, value_name = "I/N")]
-    shard: Option<Shard>,
+    pub(super) shard: Option<Shard>,
 
     #[command(flatten)]
     stores: StoreFlags,
