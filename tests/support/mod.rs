@@ -3,6 +3,7 @@
 
 pub mod core;
 pub mod firecore;
+pub mod generated;
 pub mod lake;
 pub mod long_chain;
 pub mod process;
