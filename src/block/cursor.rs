@@ -4,6 +4,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::Ledger;
@@ -36,7 +37,7 @@ pub enum CursorError {
 #[derive(Debug)]
 pub struct CursorFile {
     path: PathBuf,
-    draft: PathBuf,
+    spare: PathBuf,
     _lock: File,
 }
 
@@ -81,7 +82,7 @@ impl CursorFile {
             Err(TryLockError::WouldBlock) => return Err(CursorError::InUse(directory.into())),
             Err(TryLockError::Error(cause)) => return Err(unusable(cause)),
         }
-        Ok(Self { path: directory.join("cursor.json"), draft: directory.join("cursor.json.tmp"), _lock: lock })
+        Ok(Self { path: directory.join("cursor.json"), spare: directory.join("cursor.json.tmp"), _lock: lock })
     }
 
     /// Where the cursor is kept.
@@ -104,7 +105,7 @@ impl CursorFile {
         Ok(Some(Cursor { sequence: stored.last_fired_block.num, hash }))
     }
 
-    /// Replaces the cursor with `ledger`. A crash at any moment leaves the old cursor or the new.
+    /// Replaces the cursor with `ledger`. A kill leaves the old cursor or the new; a power cut, some earlier one.
     pub fn save(&self, ledger: &Ledger<'_>) -> Result<(), CursorError> {
         self.replace(ledger).map_err(|cause| CursorError::Save {
             sequence: ledger.sequence(),
@@ -121,9 +122,23 @@ impl CursorFile {
             last_fired_block: Reference { id, num, previous_ref_id: Some(&parent) },
             blocks: [],
         })?;
-        let mut draft = File::create(&self.draft)?;
-        draft.write_all(&json)?;
-        draft.sync_data()?;
-        fs::rename(&self.draft, &self.path)
+        self.write_spare(&json)?;
+        // The old cursor becomes the next spare. Where there is none yet, or no such call, the spare is used up.
+        renameat_with(CWD, &self.spare, CWD, &self.path, RenameFlags::EXCHANGE)
+            .or_else(|_| fs::rename(&self.spare, &self.path))
+    }
+
+    /// A file that is on disk and keeps its length needs no sync, which would cost more than a small block:
+    /// its one sector holds a whole cursor whenever the power fails.
+    fn write_spare(&self, json: &[u8]) -> io::Result<()> {
+        if let Ok(mut spare) = File::options().write(true).open(&self.spare)
+            && spare.metadata()?.len() == json.len() as u64
+        {
+            return spare.write_all(json);
+        }
+        _ = fs::remove_file(&self.spare);
+        let mut spare = File::create_new(&self.spare)?;
+        spare.write_all(json)?;
+        spare.sync_data()
     }
 }

@@ -122,8 +122,11 @@ fn a_full_disk_is_an_error_and_loses_nothing() {
     assert_eq!(folder.cursor(), None);
 
     run(&mut folder.fetch("sample --stop-block 5")).succeeded();
-    std::os::unix::fs::symlink("/dev/full", folder.path("state/cursor.json.tmp")).unwrap();
-    run(&mut folder.fetch("sample")).failed(1, &["ledger 6", "cursor.json", "No space left"]);
-    std::fs::remove_file(folder.path("state/cursor.json.tmp")).unwrap();
+    // No file may grow, so the output goes through a pipe.
+    let script =
+        r#"set -o pipefail; (trap '' XFSZ; ulimit -f 0; exec "$0" fetch sample --state-dir state) 2>&1 | cat >&2"#;
+    let mut limited = std::process::Command::new("bash");
+    limited.args(["-c", script, env!("CARGO_BIN_EXE_firestellar")]).current_dir(folder.path(""));
+    run(&mut limited).failed(1, &["ledger 6", "cursor.json", "too large"]);
     assert_lines(&run(&mut folder.fetch("sample --stop-block 8")).succeeded().stdout, 6..=8);
 }

@@ -23,8 +23,11 @@ fn go_cursor(sequence: u32) -> String {
 #[test]
 fn it_has_the_shape_of_the_go_tool() {
     let folder = Folder::new();
-    run(&mut folder.fetch("sample --stop-block 9")).succeeded();
-    assert_eq!(fs::read_to_string(folder.path("state/cursor.json")).unwrap(), go_cursor(9));
+    // Its length grows and shrinks with the number.
+    for last in [9, 10, 12, 100, 9] {
+        run(&mut folder.fetch(&format!("sample --start-block 9 --stop-block {last} --ignore-cursor"))).succeeded();
+        assert_eq!(fs::read_to_string(folder.path("state/cursor.json")).unwrap(), go_cursor(last));
+    }
 }
 
 #[test]
