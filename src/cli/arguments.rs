@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, Command, CommandFactory, FromArgMatches};
 
 use super::Cli;
@@ -23,7 +23,22 @@ pub(super) fn parse() -> Cli {
             .then(|| retries.find_map(|moved| command.clone().try_get_matches_from(moved).ok()));
         retry.flatten().ok_or(error)
     });
-    matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|error| error.exit())
+    matches
+        .and_then(|matches| Cli::from_arg_matches(&matches))
+        .unwrap_or_else(|error| without_secrets(error, &arguments).exit())
+}
+
+/// clap repeats a stray word. That may be a second URL after one `--endpoints`, or a header's value without quotes.
+fn without_secrets(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+    let has_header = arguments.iter().any(|word| word.as_encoded_bytes().starts_with(b"--rpc-header"));
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+        let Some(ContextValue::String(word)) = error.get(kind) else { continue };
+        let is_secret = word.contains("://") || has_header && !word.starts_with('-');
+        if let Some(position) = arguments.iter().position(|argument| argument == word.as_str()).filter(|_| is_secret) {
+            error.insert(kind, ContextValue::String(format!("<word {position}, not shown>")));
+        }
+    }
+    error
 }
 
 /// A source's flags may stand before its name. Yields the arguments with each word that could be that name moved up.

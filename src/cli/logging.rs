@@ -62,7 +62,9 @@ struct AboveBar;
 
 impl Write for AboveBar {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write_all(line)).map(|()| line.len())
+        // Further lines are indented, since firecore would parse one that starts with FIRE.
+        let text = String::from_utf8_lossy(line).trim_end().replace('\n', "\n  ") + "\n";
+        BARS.suspend(|| io::stderr().write_all(text.as_bytes())).map(|()| line.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -31,6 +31,8 @@ impl fmt::Display for LedgerError {
 pub enum LedgerFault {
     #[error("its {0} bytes exceed the limit of {MAX_LEDGER_BYTES}")]
     TooLarge(usize),
+    #[error("its results repeat envelopes, to {0} bytes, which exceeds the limit of {MAX_LEDGER_BYTES}")]
+    RepeatedEnvelopes(usize),
     #[error("invalid XDR: {0}")]
     Xdr(XdrError),
     #[error("invalid header: {0}")]

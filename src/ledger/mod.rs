@@ -230,5 +230,10 @@ fn read_body(
         None => hashes::recognize(bytes, &layout).ok_or(LedgerFault::UnknownNetwork)?,
     };
     hashes::pair(bytes, &mut layout, &network)?;
+    // Results can name one envelope again and again, and a block or table has a copy for each.
+    let copied = layout.transactions.iter().map(|transaction| transaction.envelope.whole.of(bytes).len()).sum();
+    if copied > MAX_LEDGER_BYTES {
+        return Err(LedgerFault::RepeatedEnvelopes(copied));
+    }
     Ok((layout, network))
 }

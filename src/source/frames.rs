@@ -26,11 +26,14 @@ pub(super) fn read_frame(input: &mut impl Read) -> io::Result<Option<Vec<u8>>> {
         return Err(io::Error::other(format!("a frame of {length} bytes exceeds the limit of {MAX_LEDGER_BYTES}")));
     }
 
-    let mut frame = Vec::with_capacity(length.min(RESERVED_BYTES));
-    let arrived = input.take(length as u64).read_to_end(&mut frame)?;
-    if arrived < length {
-        let cause = format!("truncated after {arrived} of a frame's {length} bytes");
-        return Err(io::Error::new(io::ErrorKind::UnexpectedEof, cause));
+    let mut frame = Vec::new();
+    while frame.len() < length {
+        let step = (length - frame.len()).min(frame.len().max(RESERVED_BYTES));
+        frame.reserve_exact(step);
+        if input.take(step as u64).read_to_end(&mut frame)? < step {
+            let cause = format!("truncated after {} of a frame's {length} bytes", frame.len());
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, cause));
+        }
     }
     Ok(Some(frame))
 }

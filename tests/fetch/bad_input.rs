@@ -14,7 +14,8 @@ use crate::support::process::{Running, run};
 /// It has transactions.
 const BAD: u32 = 158;
 
-fn nested(depth: usize) -> Vec<u8> {
+/// A ledger in which these words stand before the XDR of an event's value.
+pub fn with_words_before_a_value(words: &[u32]) -> Vec<u8> {
     const MARK: u32 = 0xfeed_beef;
     let marked = edited(BAD, |meta| {
         let TransactionMeta::V4(meta) = &mut meta.tx_processing.iter_mut().next().unwrap().tx_apply_processing else {
@@ -26,8 +27,13 @@ fn nested(depth: usize) -> Vec<u8> {
         meta.diagnostic_events = vec![event].try_into().unwrap();
     });
     let at = marked.windows(4).position(|word| word == MARK.to_be_bytes()).unwrap() - 4;
-    let vector_of_one = [16_u32, 1, 1].map(u32::to_be_bytes).concat();
-    [&marked[..at], &vector_of_one.repeat(depth), &marked[at..]].concat()
+    let words: Vec<_> = words.iter().flat_map(|word| word.to_be_bytes()).collect();
+    [&marked[..at], &words, &marked[at..]].concat()
+}
+
+pub fn nested(depth: usize) -> Vec<u8> {
+    let vector_of_one = [16, 1, 1];
+    with_words_before_a_value(&vector_of_one.repeat(depth))
 }
 
 /// Frames that stand in place of the good one, with what the error must say.

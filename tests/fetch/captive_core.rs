@@ -5,6 +5,7 @@ use std::io::Read;
 use std::process::Stdio;
 
 use crate::fixture::{Folder, assert_lines, ledger, numbers, stand_in, wait_for_block};
+use crate::support::core::StandInCore;
 use crate::support::framed;
 use crate::support::process::{Running, Signal, run, wait_until};
 
@@ -72,10 +73,9 @@ fn c2_a_stop_reaps_core_and_a_restart_reuses_its_storage() {
     }
 }
 
-#[test]
-fn a_stop_while_core_is_ahead_needs_no_rebuild() {
-    let (folder, core) = (Folder::new(), stand_in(330));
-    let mut running = Running::start_with_stdout(&mut folder.fetch_core(&core, "2"), Stdio::piped());
+/// Returns the cursor.
+fn stop_while_core_is_ahead(folder: &Folder, core: &StandInCore) -> u32 {
+    let mut running = Running::start_with_stdout(&mut folder.fetch_core(core, "2"), Stdio::piped());
     let closed = || fs::read_to_string(folder.path("captive-core/stellar.db")).ok()?.lines().last()?.parse().ok();
     wait_until("core is well ahead", || folder.cursor().zip(closed()).is_some_and(|(out, closed)| out + 20 < closed));
     running.signal(Signal::TERM);
@@ -84,11 +84,32 @@ fn a_stop_while_core_is_ahead_needs_no_rebuild() {
     running.wait().succeeded();
     let stopped_at = folder.cursor().unwrap();
     assert!(Some(stopped_at) < closed());
-
     core.take_commands();
-    let resumed = run(&mut folder.fetch_core(&core, "2 --stop-block 330")).succeeded();
-    assert_lines(&resumed.stdout, stopped_at + 1..=330);
-    assert!(!core.take_commands().contains(&"new-db".into()));
+    stopped_at
+}
+
+#[test]
+fn a_stop_while_core_is_ahead_needs_no_rebuild_unless_the_events_change() {
+    for (key, is_rebuilt) in [("", false), ("PEER_PORT = 11700", false), ("EMIT_CLASSIC_EVENTS = false", true)] {
+        let (folder, core) = (Folder::new(), stand_in(330));
+        let stopped_at = stop_while_core_is_ahead(&folder, &core);
+        let config = fs::read_to_string(core.path("core.toml")).unwrap();
+        fs::write(core.path("core.toml"), format!("{key}\n{config}")).unwrap();
+        let resumed = run(&mut folder.fetch_core(&core, "2 --stop-block 330")).succeeded();
+        assert_lines(&resumed.stdout, stopped_at + 1..=330);
+        assert_eq!(core.take_commands().contains(&"new-db".into()), is_rebuilt, "{key}");
+    }
+}
+
+#[test]
+fn a_core_that_is_busy_after_the_kept_ledgers_has_not_stalled() {
+    let (folder, core) = (Folder::new(), stand_in(330));
+    let stopped_at = stop_while_core_is_ahead(&folder, &core);
+    let database = fs::read_to_string(folder.path("captive-core/stellar.db")).unwrap();
+    let next = database.lines().last().unwrap().parse::<u32>().unwrap() + 1;
+    core.before(next, "for _ in $(seq 30); do log 'History INFO' verifying; sleep 0.2; done");
+    let mut command = folder.fetch_core(&core, &format!("2 --stop-block {next} --stellar-core-stall-timeout 4s"));
+    assert_lines(&run(&mut command).succeeded().stdout, stopped_at + 1..=next);
 }
 
 #[test]
@@ -105,12 +126,26 @@ fn storage_that_core_cannot_use_is_rebuilt_unless_the_cause_lies_elsewhere() {
     let (folder, core) = (Folder::new(), stand_in(20));
     run(&mut folder.fetch_core(&core, "2 --stop-block 9")).succeeded();
     core.take_commands();
-    core.before(10, "fatal 'bind: Address already in use'");
-    run(&mut folder.fetch_core(&core, "2")).failed(1, &["Address already in use"]);
-    assert_eq!(core.take_commands(), ["offline-info", "run"]);
+    let abort = "for n in $(seq 30); do echo \"  $n: stellar::run()\" >&2; done; ulimit -c 0; kill -s ABRT $$";
+    let give_up = "for _ in $(seq 30); do log 'default INFO' '* Catchup failed.'; done; exit 3";
+    for (script, cause) in [
+        ("fatal 'bind: Address already in use'".into(), "Address already in use"),
+        (format!("echo 'bind: Address already in use' >&2; {abort}"), "Address already in use"),
+        (format!("log 'History WARNING' 'Could not download file: archive h'; {give_up}"), "Catchup failed"),
+        ("fatal 'Upgrade this stellar-core installation to newest version'".into(), "Upgrade this"),
+        ("fatal 'database or disk is full'".into(), "disk is full"),
+        ("kill -s KILL $$".into(), "SIGKILL"),
+        ("exit 0".into(), "exit status: 0"),
+    ] {
+        core.before(10, &script);
+        run(&mut folder.fetch_core(&core, "2")).failed(1, &[cause]);
+        assert_eq!(core.take_commands(), ["offline-info", "run"], "{script}");
+    }
 
-    core.before(10, "rm \"$home/before-10\"; fatal 'a bucket is missing'");
-    assert_lines(&run(&mut folder.fetch_core(&core, "2 --stop-block 12")).succeeded().stdout, 10..=12);
+    core.before(10, "rm \"$home/before-10\"; echo 'FIRE BLOCK 1' >&2; fatal 'a bucket is missing'");
+    let rebuilt = run(&mut folder.fetch_core(&core, "2 --stop-block 12")).succeeded();
+    assert_lines(&rebuilt.stdout, 10..=12);
+    assert!(!rebuilt.stderr.contains("\nFIRE"), "{}", rebuilt.stderr);
 }
 
 #[test]
@@ -206,4 +241,14 @@ fn an_archive_of_another_network_is_refused() {
     let state = r#"{"currentLedger": 63, "networkPassphrase": "Test SDF Network ; September 2015"}"#;
     fs::write(core.path("archive/.well-known/stellar-history.json"), state).unwrap();
     run(&mut folder.fetch_core(&core, "2")).failed(1, &["history archive", "testnet", "standalone"]);
+}
+
+#[test]
+fn the_arguments_of_an_archive_s_command_stay_out_of_the_log() {
+    let (folder, core) = (Folder::new(), stand_in(9));
+    let config = fs::read_to_string(core.path("core.toml")).unwrap();
+    fs::write(core.path("core.toml"), config + "[HISTORY.h]\nget = 'false -u me:hunter2 {0} {1}'\n").unwrap();
+    core.before(5, "fatal 'process 7 exited 22: false -u me:hunter2 a b'");
+    let failed = run(&mut folder.fetch_core(&core, "2")).failed(1, &["false -u *** a b"]);
+    assert!(failed.stderr.contains("history archive of") && !failed.stderr.contains("hunter2"), "{}", failed.stderr);
 }

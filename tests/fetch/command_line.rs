@@ -58,3 +58,15 @@ fn metrics_show_the_head_the_drift_and_retries() {
             .all(|line| page.contains(line))
     });
 }
+
+#[test]
+fn a_stray_word_that_may_hold_a_key_is_not_repeated() {
+    for (arguments, place) in [
+        ("rpc 2 --endpoints http://127.0.0.1:1/a http://127.0.0.1:1/secret-key", "word 8"),
+        ("rpc http://127.0.0.1:1/secret-key", "word 5"),
+        ("rpc 2 --endpoints http://127.0.0.1:1 --rpc-header X-Key: secret-key", "word 10"),
+    ] {
+        let failed = run(&mut Folder::new().fetch(arguments)).failed(2, &[place]);
+        assert!(!failed.stderr.contains("secret-key"), "{}", failed.stderr);
+    }
+}

@@ -100,3 +100,33 @@ fn a_network_without_validators_can_be_replayed_but_not_followed() {
     run(&mut fetch(&folder, &core, "--network-passphrase Mine --stop-block 64"))
         .failed(1, &["validators", "at most 63"]);
 }
+
+#[test]
+fn a_node_s_own_database_and_buckets_are_left_to_it() {
+    let folder = Folder::new();
+    let files = "DATABASE = 'sqlite3:///node/stellar.db'\nBUCKET_DIR_PATH = '/node/buckets'\n";
+    folder.write("node.cfg", format!("NODE_SEED = 'SSECRET'\n{files}"));
+    assert!(!config(&folder, "--stellar-core-conf node.cfg").to_string().contains("/node/"));
+    folder.write("captive.cfg", files);
+    assert_eq!(config(&folder, "--stellar-core-conf captive.cfg")["BUCKET_DIR_PATH"].as_str(), Some("/node/buckets"));
+}
+
+/// Keys that the Go tool leaves out, and with which core would not run.
+pub const REFUSED_KEYS: &str =
+    "DEPRECATED_SQL_LEDGER_STATE = false\nEXPERIMENTAL_BUCKETLIST_DB = true\nMANUAL_CLOSE = true\n";
+
+#[test]
+fn keys_that_core_would_refuse_are_left_out() {
+    let folder = Folder::new();
+    folder.write("old.cfg", REFUSED_KEYS);
+    assert_eq!(config(&folder, "--stellar-core-conf old.cfg").keys().find(|key| REFUSED_KEYS.contains(*key)), None);
+}
+
+#[test]
+fn the_user_s_file_is_never_overwritten() {
+    let (folder, text) = (Folder::new(), "NODE_SEED = 'SSECRET'\n");
+    folder.write("stellar-core.conf", text);
+    run(&mut fetch(&folder, &stand_in(2), "--stellar-core-conf stellar-core.conf --stellar-core-storage ."))
+        .failed(1, &["stellar-core.conf", "move it"]);
+    assert_eq!(fs::read_to_string(folder.path("stellar-core.conf")).unwrap(), text);
+}

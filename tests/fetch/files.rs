@@ -11,7 +11,7 @@ fn base64(bytes: &[u8]) -> String {
     base64_simd::STANDARD.encode_to_string(bytes)
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
@@ -22,14 +22,18 @@ fn every_shape_and_compression_gives_the_same_lines() {
     let chain = ledgers(56..=66);
     let batch = [[56_u32, 66, 11].map(u32::to_be_bytes).concat(), chain.concat()].concat();
     let lines: Vec<_> = chain.iter().map(|ledger| base64(ledger)).collect();
-    let wrapped: Vec<_> = base64(&batch).as_bytes().chunks(76).map(|line| [line, b"\n"].concat()).collect();
+    let wrap =
+        |text: &str, width| [text.as_bytes().chunks(width).collect::<Vec<_>>().join(&b'\n'), vec![b'\n']].concat();
     let shapes = [
         framed(chain),
-        batch,
         chain.concat(),
         lines.join("\n").into(),
         format!("\u{feff}\r\n  {}\r\n\r\n", lines.join(" \r\n\r\n\t")).into(),
-        wrapped.concat(),
+        lines.join("\n").replace('=', "").into(),
+        wrap(&base64(&batch), 76),
+        wrap(&base64(&batch), 70),
+        lines.iter().flat_map(|line| wrap(line, 79)).collect(),
+        batch,
     ];
     let folder = Folder::new();
     for shape in shapes {

@@ -12,5 +12,6 @@ mod core_config;
 mod cursor;
 mod files;
 mod fixture;
+mod limits;
 mod peer;
 mod rpc;

@@ -3,10 +3,12 @@
 use std::process::Command;
 use std::time::Duration;
 
+use firestellar::network::KnownNetwork;
+
 use crate::fixture::{Folder, assert_lines, edited, ledger, ledgers, numbers, twin, wait_for_block};
 use crate::support::process::{Finished, Running, Signal, free_port, run};
 use crate::support::rpc::{Fault, RpcServer};
-use crate::support::standalone;
+use crate::support::{shared, standalone};
 
 fn server(last: u32) -> RpcServer {
     RpcServer::start(ledgers(2..=last), &standalone())
@@ -91,6 +93,7 @@ fn r4_passing_faults_leave_no_trace() {
         Fault::Status(503),
         Fault::Status(504),
         Fault::Status(429),
+        Fault::Status(404),
         Fault::Hang,
         Fault::HalfReply,
         Fault::NotJson,
@@ -193,4 +196,63 @@ fn keys_reach_the_server_but_never_the_log() {
     let node = server.node();
     assert_eq!(node.calls[0].uri, "/v1/path-secret?key=query-secret");
     assert_eq!(node.calls[0].headers["x-key"], "header-secret");
+}
+
+#[test]
+fn a_hole_in_the_server_is_an_error_and_not_the_tip() {
+    let (holed, good) = (server(20), server(20));
+    let empty = r#"{"result": {"ledgers": [], "latestLedger": 20, "oldestLedger": 2, "cursor": "9"}}"#;
+    holed.node().canned.insert("getLedgers", ("identity", empty.into()));
+    fetch(&[&holed], "10 --retry-for 1s").failed(1, &["ledger 10", "empty", "reached ledger 20"]);
+    assert_lines(&fetch(&[&holed, &good], "10 --stop-block 20").succeeded().stdout, 10..=20);
+}
+
+#[test]
+fn a_pause_longer_than_our_patience_is_named() {
+    let server = server(5);
+    server.node().faults.push_back(Fault::RetryAfter(3600));
+    fetch(&[&server], "2").failed(1, &["429", "3600 seconds"]);
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn real_replies_are_understood() {
+    let server = server(2);
+    let reply_to = |method, file: &str| {
+        let body = std::fs::read(shared(&format!("replies/rpc/{file}.json"))).unwrap();
+        server.node().canned.insert(method, ("identity", body.into()));
+    };
+    ["getNetwork", "getHealth", "getLatestLedger", "getLedgers"].into_iter().for_each(|name| reply_to(name, name));
+    let fetched = fetch(&[&server], "36233 --stop-block 36233 --network testnet").succeeded();
+    assert!(
+        fetched.stdout.contains("FIRE BLOCK 36233 434de11b427aa4b6f8cda259ac2111a6aa148d2ab6b4c7affe864e94a9f4bd80 ")
+    );
+    fetch(&[&server], "36233 --network mainnet").failed(1, &[KnownNetwork::Testnet.passphrase()]);
+
+    let warns_of_tip = |tip: &str| {
+        let folder = Folder::new();
+        Running::start(&mut command(&folder, &[&server], "4000000")).wait_for_log(&format!("is {tip}: waiting"));
+    };
+    for (file, causes) in [
+        ("error-start-before-oldest", &["ledger 36233", "datastore", "oldest ledger is 3609804"][..]),
+        ("error-unknown-method", &["no getLedgers"]),
+        ("error-limit-201", &["limit must not exceed 200"]),
+        ("error-start-wrong-type", &["invalid parameters"]),
+        ("error-cursor-and-start", &["cannot both be set"]),
+    ] {
+        reply_to("getLedgers", file);
+        fetch(&[&server], "36233 --retry-for 0s").failed(1, causes);
+    }
+    warns_of_tip("3730763");
+    reply_to("getHealth", "error-unknown-method");
+    warns_of_tip("3730795");
+
+    // The node that answers getLedgers trails the one that answers getHealth.
+    reply_to("getLedgers", "error-start-after-latest");
+    server.node().canned.remove("getHealth");
+    server.node().latest = 5_696_321;
+    let folder = Folder::new();
+    let mut waiting = Running::start(&mut command(&folder, &[&server], "5696321 --retry-for 0s"));
+    waiting.wait_until("it asks again", |_| server.node().calls_of("getHealth").len() >= 3);
+    waiting.stop(Signal::TERM).succeeded();
 }

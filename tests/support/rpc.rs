@@ -1,6 +1,6 @@
 //! A Stellar RPC server on loopback, with the real one's replies and errors, and faults on request.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -44,6 +44,8 @@ pub struct Node {
     pub gzip: bool,
     /// What happens to the next `getLedgers` calls.
     pub faults: VecDeque<Fault>,
+    /// Bodies that replace the replies to a method, each with its content encoding.
+    pub canned: HashMap<&'static str, (&'static str, Bytes)>,
     pub calls: Vec<Call>,
     first: u32,
     entries: Vec<Bytes>,
@@ -192,6 +194,9 @@ async fn answer(State(node): State<Arc<Mutex<Node>>>, uri: Uri, headers: HeaderM
     let accepts_gzip = headers.get("accept-encoding").is_some_and(|value| value.to_str().unwrap().contains("gzip"));
     let (fault, reply, latency, gzip) = {
         let mut node = node.lock().unwrap();
+        if let Some((encoding, body)) = node.canned.get(method.as_str()).cloned() {
+            return Response::builder().header("content-encoding", encoding).body(body.into()).unwrap();
+        }
         let fault = if method == "getLedgers" { node.faults.pop_front() } else { None };
         let reply = if let Some(Fault::Error(code, text)) = fault.clone() {
             Err((code, text))

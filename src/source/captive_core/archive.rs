@@ -11,7 +11,7 @@ use tokio::process::Command;
 use url::Url;
 
 use super::config::Config;
-use super::log::without_secrets;
+use super::log::shown;
 use crate::network::Network;
 use crate::source::{SourceError, SourceFault};
 
@@ -50,7 +50,7 @@ impl ArchiveUrl {
 
 impl fmt::Debug for ArchiveUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&without_secrets(self.0.as_str()))
+        f.write_str(&shown(self.0.as_str()))
     }
 }
 
@@ -66,7 +66,7 @@ pub(super) async fn newest_published(config: &Config) -> Result<Option<u32>, Sou
     for commands in config.archives.chunks(ASKED_AT_ONCE) {
         let mut newest = None;
         for (command, state) in commands.iter().zip(join_all(commands.iter().map(|get| read_state(get))).await) {
-            let origin = format!("the history archive of `{}`", without_secrets(command));
+            let origin = format!("the history archive of `{}`", shown(command));
             match state {
                 Ok(State { current_ledger, network_passphrase }) => {
                     let found = network_passphrase.as_deref().map(Network::new);

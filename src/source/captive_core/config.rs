@@ -5,12 +5,35 @@ use std::fs;
 use toml::{Table, Value, toml};
 
 use super::CoreOptions;
+use super::storage::CONFIG;
 use crate::network::{KnownNetwork, Network};
 use crate::source::{SourceError, SourceFault};
 
 /// With these, a validator's own config would make a second copy of the validator, or take the pipe from us.
-const DROPPED_KEYS: [&str; 6] =
-    ["CATCHUP_RECENT", "COMMANDS", "METADATA_OUTPUT_STREAM", "NODE_HOME_DOMAIN", "NODE_IS_VALIDATOR", "NODE_SEED"];
+const DROPPED_KEYS: [&str; 7] = [
+    "CATCHUP_RECENT",
+    "COMMANDS",
+    "MANUAL_CLOSE",
+    "METADATA_OUTPUT_STREAM",
+    "NODE_HOME_DOMAIN",
+    "NODE_IS_VALIDATOR",
+    "NODE_SEED",
+];
+
+/// In a file with a seed, these name that node's own files, which `new-db` would wipe.
+const NODE_FILE_KEYS: [&str; 3] = ["BUCKET_DIR_PATH", "DATABASE", "LOG_FILE_PATH"];
+
+/// Core has come to refuse these. Older files still have them, since the Go tool leaves them out.
+const RETIRED_KEYS: [&str; 5] = [
+    "DEPRECATED_SQL_LEDGER_STATE",
+    "EXPERIMENTAL_BUCKETLIST_DB",
+    "EXPERIMENTAL_BUCKETLIST_DB_INDEX_CUTOFF",
+    "EXPERIMENTAL_BUCKETLIST_DB_INDEX_PAGE_SIZE_EXPONENT",
+    "KNOWN_CURSORS",
+];
+
+/// The keys that decide what a ledger's meta holds start with these.
+const META_KEYS: [&str; 4] = ["BACKFILL_", "EMIT_", "ENABLE_SOROBAN_", "NETWORK_PASSPHRASE"];
 
 pub(super) struct Config {
     pub(super) text: String,
@@ -28,6 +51,11 @@ impl Config {
         let (mut table, network) = match &options.config {
             Some(path) => {
                 let text = fs::read_to_string(path).map_err(|error| failed(error.to_string()))?;
+                if fs::canonicalize(path).is_ok_and(|path| {
+                    fs::canonicalize(&options.storage).is_ok_and(|folder| folder.join(CONFIG) == path)
+                }) {
+                    return Err(failed("core's storage keeps a generated file of that name: move it elsewhere".into()));
+                }
                 let table = parse(&text).map_err(failed)?;
                 let network = network_of(&table, stated).map_err(|fault| SourceError::new(&origin, fault))?;
                 (table, network)
@@ -61,6 +89,16 @@ impl Config {
         let text = toml::to_string(&table).map_err(|error| failed(error.to_string()))?;
         Ok(Self { text, network, archives, has_quorum })
     }
+
+    /// Whether core writes the same meta under this config as under the `other` text.
+    pub(super) fn gives_the_meta_of(&self, other: &str) -> bool {
+        let shaping = |text: &str| {
+            let mut table: Table = text.parse().unwrap_or_default();
+            table.retain(|key, _| META_KEYS.iter().any(|start| key.starts_with(start)));
+            table
+        };
+        shaping(&self.text) == shaping(other)
+    }
 }
 
 fn preset(network: &Network) -> &'static str {
@@ -91,13 +129,16 @@ fn network_of(table: &Table, stated: Option<Network>) -> Result<Network, SourceF
     }
 }
 
-/// Takes out all that would let core vote, publish or wipe a database server.
+/// Takes out all that would let core vote, publish or wipe another node's data.
 fn make_captive(table: &mut Table) -> Result<(), String> {
+    let node_files = if table.contains_key("NODE_SEED") { &NODE_FILE_KEYS[..] } else { &[] };
+    for key in [&DROPPED_KEYS, node_files, &RETIRED_KEYS].concat() {
+        if table.remove(key).is_some() {
+            tracing::warn!("{key} is left out of the captive core's config");
+        }
+    }
     if table.get("DATABASE").and_then(Value::as_str).is_some_and(|url| !url.starts_with("sqlite3://")) {
         return Err("DATABASE must be a sqlite3:// one, since a captive core wipes it".into());
-    }
-    for key in DROPPED_KEYS.into_iter().filter(|key| table.remove(*key).is_some()) {
-        tracing::warn!("{key} is left out of the captive core's config");
     }
     let archives = table.get_mut("HISTORY").and_then(Value::as_table_mut).into_iter().flatten();
     archives

@@ -7,12 +7,13 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::config::Config;
 use crate::ledger::Ledger;
 
 /// A core whose parent was killed needs a moment to die.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 
-const CONFIG: &str = "stellar-core.conf";
+pub(super) const CONFIG: &str = "stellar-core.conf";
 
 pub(super) struct Storage {
     /// No core has run here yet.
@@ -23,7 +24,7 @@ pub(super) struct Storage {
 }
 
 impl Storage {
-    pub(super) async fn open(folder: &Path, config: &str) -> io::Result<Self> {
+    pub(super) async fn open(folder: &Path, config: &Config) -> io::Result<Self> {
         let folder = std::path::absolute(folder)?;
         fs::create_dir_all(folder.join("unread"))?;
         let lock = File::create(folder.join("firestellar.lock"))?;
@@ -39,10 +40,12 @@ impl Storage {
         }
 
         let storage = Self { is_new: !folder.join(CONFIG).exists(), folder, lock };
-        if !fs::read_to_string(storage.config_path()).is_ok_and(|earlier| earlier == config) {
-            // They may have other events than this config gives.
+        let earlier = fs::read_to_string(storage.config_path()).unwrap_or_default();
+        if !config.gives_the_meta_of(&earlier) {
             storage.forget_unread_below(u32::MAX)?;
-            storage.write(&storage.config_path(), config.as_bytes())?;
+        }
+        if earlier != config.text {
+            storage.write(&storage.config_path(), config.text.as_bytes())?;
         }
         Ok(storage)
     }

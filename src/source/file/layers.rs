@@ -2,8 +2,6 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use crate::ledger::MAX_LEDGER_BYTES;
-
 pub(super) type Input = Box<dyn BufRead + Send>;
 
 const BUFFER_BYTES: usize = 128 << 10;
@@ -25,7 +23,7 @@ pub(super) fn unwrap(input: impl Read + Send + 'static) -> io::Result<Input> {
     }
     let is_text = start.starts_with(BYTE_ORDER_MARK)
         || start.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace());
-    Ok(if is_text { Box::new(Base64Lines { text: input, line_number: 0, decoded: Cursor::default() }) } else { input })
+    Ok(if is_text { Box::new(Base64Lines::new(input)) } else { input })
 }
 
 /// The first four bytes, and the input with them put back.
@@ -39,36 +37,55 @@ fn buffered(input: impl Read + Send + 'static) -> Input {
     Box::new(BufReader::with_capacity(BUFFER_BYTES, input))
 }
 
-/// The bytes of all lines in turn, so that a value may fill one line or be wrapped over many.
+/// The bytes of all lines in turn, so that a value may fill one line or be wrapped over many, at any width.
 struct Base64Lines {
     text: Input,
     line_number: u64,
+    /// How much of the current line has been read.
+    line_bytes: usize,
+    /// Digits that wait for the rest of their group of four.
+    digits: Vec<u8>,
     decoded: Cursor<Vec<u8>>,
 }
 
 impl Base64Lines {
-    const MAX_LINE_BYTES: usize = MAX_LEDGER_BYTES / 2 * 3;
+    /// Wider than text is wrapped, and shorter than any ledger. A longer line is a whole value, if without padding.
+    const WIDEST_WRAP: usize = 512;
 
-    fn next_line(&mut self) -> io::Result<Option<Vec<u8>>> {
-        let mut line = Vec::new();
-        if self.text.by_ref().take(Self::MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
+    fn new(text: Input) -> Self {
+        Self { text, line_number: 0, line_bytes: 0, digits: Vec::new(), decoded: Cursor::default() }
+    }
+
+    /// Decodes a line, or a part of a long one.
+    fn next_part(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let mut part = Vec::new();
+        let length = self.text.by_ref().take(BUFFER_BYTES as u64).read_until(b'\n', &mut part)?;
+        if length == 0 && self.digits.is_empty() {
             return Ok(None);
         }
-        self.line_number += 1;
-        let invalid = |cause: &str| io::Error::other(format!("line {} {cause}", self.line_number));
-        if line.len() == Self::MAX_LINE_BYTES {
-            return Err(invalid(&format!("exceeds the limit of {} bytes", Self::MAX_LINE_BYTES)));
+        self.line_number += u64::from(self.line_bytes == 0 && length > 0);
+        self.line_bytes += length;
+        let ends_line = part.ends_with(b"\n");
+        let ends_value = length == 0 || ends_line && self.line_bytes > Self::WIDEST_WRAP;
+        if ends_line {
+            self.line_bytes = 0;
         }
-        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
-        base64_simd::forgiving_decode_to_vec(line).map(Some).map_err(|_| invalid("is not base64"))
+
+        for word in part.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&part).split(u8::is_ascii_whitespace) {
+            self.digits.extend_from_slice(word);
+        }
+        let whole = if ends_value { self.digits.len() } else { self.digits.len() / 4 * 4 };
+        let decoded = base64_simd::forgiving_decode_to_vec(&self.digits[..whole]);
+        self.digits.drain(..whole);
+        decoded.map(Some).map_err(|_| io::Error::other(format!("line {} is not base64", self.line_number)))
     }
 }
 
 impl BufRead for Base64Lines {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         while self.decoded.fill_buf()?.is_empty() {
-            let Some(line) = self.next_line()? else { break };
-            self.decoded = Cursor::new(line);
+            let Some(part) = self.next_part()? else { break };
+            self.decoded = Cursor::new(part);
         }
         self.decoded.fill_buf()
     }

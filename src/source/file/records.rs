@@ -61,9 +61,12 @@ impl Unframed {
             let buffered = self.unread().len();
             match Reader::new(self.unread()).take::<LedgerCloseMeta>() {
                 Ok(ledger) => break ledger.bytes().len(),
+                Err(error) if error.fault == XdrFault::Truncated && buffered >= MAX_LEDGER_BYTES => {
+                    return Err(io::Error::other(format!("a ledger exceeds the limit of {MAX_LEDGER_BYTES} bytes")));
+                }
                 // Doubling keeps the repeated walks linear.
-                Err(error) if error.fault == XdrFault::Truncated && buffered <= MAX_LEDGER_BYTES => {
-                    self.fill_to((buffered * 2).clamp(1, MAX_LEDGER_BYTES + 1))?;
+                Err(error) if error.fault == XdrFault::Truncated => {
+                    self.fill_to((buffered * 2).clamp(1, MAX_LEDGER_BYTES))?;
                     if self.unread().len() == buffered {
                         break buffered;
                     }
@@ -86,11 +89,13 @@ impl Unframed {
         while self.unread().len() < wanted {
             self.buffer.drain(..std::mem::take(&mut self.start));
             let chunk = self.input.fill_buf()?;
-            let length = chunk.len();
+            let length = chunk.len().min(MAX_LEDGER_BYTES - self.buffer.len());
             if length == 0 {
                 break;
             }
-            self.buffer.extend_from_slice(chunk);
+            // Growing by powers of two never reserves more than the limit.
+            self.buffer.reserve_exact((self.buffer.len() + length).next_power_of_two() - self.buffer.len());
+            self.buffer.extend_from_slice(&chunk[..length]);
             self.input.consume(length);
         }
         Ok(())

@@ -12,6 +12,8 @@ pub(super) enum Failure {
     Passing { cause: String, wait: Duration },
     /// The server did not deliver this much, or not in time.
     Overwhelmed(String),
+    /// The reply was abandoned.
+    TooLarge { max_bytes: usize },
     /// A JSON-RPC error, whose meaning depends on the method.
     Rejected { code: i64, message: String },
     /// The server does not have the ledger yet.
@@ -38,6 +40,9 @@ pub(super) fn verdict(failures: Vec<(String, Failure)>) -> Setback {
             Failure::Rejected { code, message } => passing.push((Duration::ZERO, name, format!("{message} ({code})"))),
             Failure::Behind => passing.push((Duration::ZERO, name, "it has not reached the ledger".into())),
             Failure::Expired { oldest } => expired.push((oldest, name)),
+            Failure::TooLarge { max_bytes } => {
+                lasting.push(SourceError::failed(name, format!("its reply exceeds the limit of {max_bytes} bytes")));
+            }
             Failure::Lasting(fault) => lasting.push(SourceError::new(name, fault)),
         }
     }

@@ -26,6 +26,9 @@ const PAGE_BYTES: usize = 4 << 20;
 /// How often the servers not in use are asked whether they are ahead.
 const STANDBY_POLL: Duration = Duration::from_secs(3);
 
+/// Ledgers close every few seconds, so a server without a new one for this long has stalled.
+const STALLED_AFTER: Duration = Duration::from_secs(60);
+
 /// How long a question to all servers waits for the slowest.
 const SURVEY_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -134,6 +137,7 @@ impl Pool {
 
     async fn poll_until(&self, at: usize, sequence: u32) -> Result<u32, SourceError> {
         let Member { server, next_standby_poll, warned_of_lag } = &self.members[at];
+        let (started, mut reminded) = (Instant::now(), Instant::now());
         loop {
             if at != self.preferred.load(Relaxed) {
                 let mut next = next_standby_poll.lock().await;
@@ -147,13 +151,16 @@ impl Pool {
             if newest >= sequence {
                 return Ok(newest);
             }
-            if newest < sequence - 1 && !warned_of_lag.swap(true, Relaxed) {
+            if newest < sequence - 1 && !warned_of_lag.swap(true, Relaxed) || reminded.elapsed() >= STALLED_AFTER {
+                reminded = Instant::now();
                 tracing::warn!(
                     "ledger {sequence} is wanted, but the latest ledger of {} is {newest}: waiting",
                     server.name
                 );
             }
-            sleep(self.options.poll_interval).await;
+            // A stalled server fails getHealth, and then sends a whole ledger for each poll.
+            let least = if started.elapsed() >= STALLED_AFTER { STANDBY_POLL } else { Duration::ZERO };
+            sleep(self.options.poll_interval.max(least)).await;
         }
     }
 }

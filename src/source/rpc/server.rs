@@ -22,10 +22,13 @@ use crate::source::order::follows;
 const LARGEST_PAGE: u32 = 200;
 
 /// A reply with several ledgers is abandoned at this size, and fewer are asked for.
-const MAX_PAGE_REPLY_BYTES: usize = 48 << 20;
+const MAX_PAGE_REPLY_BYTES: usize = 24 << 20;
 
 /// Fits the largest ledger in base64.
 const MAX_REPLY_BYTES: usize = MAX_LEDGER_BYTES / 2 * 3;
+
+/// Of a reply that holds no ledger.
+const MAX_SMALL_REPLY_BYTES: usize = 1 << 20;
 
 const INTERNAL_ISSUE: i64 = -32003;
 const INVALID_REQUEST: i64 = -32600;
@@ -70,6 +73,7 @@ struct LedgersReply<'a> {
     #[serde(borrow)]
     ledgers: Option<Vec<LedgerEntry<'a>>>,
     oldest_ledger: Option<u32>,
+    latest_ledger: Option<u32>,
 }
 
 /// Number, hash and time are taken from the ledger itself, which the hash checks cover.
@@ -112,20 +116,22 @@ impl Server {
         if let Some(network) = self.network.get() {
             return Ok(network);
         }
-        let reply: NetworkReply = self.call("getNetwork").await?;
+        let reply: NetworkReply = self.call("getNetwork", MAX_SMALL_REPLY_BYTES).await?;
         Ok(self.network.get_or_init(|| Network::new(&reply.passphrase)))
     }
 
     /// The number of its newest ledger.
     pub(super) async fn newest(&self, network: &Network) -> Result<u32, Failure> {
         self.require(network).await?;
-        match self.call("getHealth").await {
+        match self.call("getHealth", MAX_SMALL_REPLY_BYTES).await {
             Ok(HealthReply { latest_ledger, oldest_ledger }) => {
                 self.oldest.store(oldest_ledger, Relaxed);
                 Ok(latest_ledger)
             }
             // A node that trails the network fails getHealth. This other method sends a whole ledger.
-            Err(Failure::Rejected { .. }) => Ok(self.call::<LatestLedgerReply>("getLatestLedger").await?.sequence),
+            Err(Failure::Rejected { .. }) => {
+                Ok(self.call::<LatestLedgerReply>("getLatestLedger", MAX_REPLY_BYTES).await?.sequence)
+            }
             Err(failure) => Err(failure),
         }
     }
@@ -154,6 +160,9 @@ impl Server {
             verified.map_err(|error| Failure::Lasting(SourceFault::Failed(error.to_string())))?
         };
         let outcome = match outcome.await {
+            Err(Failure::TooLarge { .. }) if count > 1 => {
+                Err(Failure::Overwhelmed(format!("{count} ledgers are too large for one reply")))
+            }
             Err(failure) => Err(self.interpret(failure, first, &wanted.network).await),
             ledgers => ledgers,
         };
@@ -178,7 +187,11 @@ impl Server {
             }
         }
         if ledgers.is_empty() {
-            return Err(Failure::Behind);
+            // A hole in its database or lake. To wait for that as for the tip would be to hang.
+            let passed = reply.latest_ledger.filter(|latest| latest >= wanted.range.start());
+            return Err(passed.map_or(Failure::Behind, |latest| {
+                Failure::passing(format!("its reply is empty, though it has reached ledger {latest}"))
+            }));
         }
         if let Some(oldest) = reply.oldest_ledger {
             self.oldest.store(oldest, Relaxed);
@@ -209,7 +222,14 @@ impl Server {
                 Err(_) => {}
             }
         }
-        oldest.filter(|oldest| first < *oldest).map_or(failure, |oldest| Failure::Expired { oldest })
+        match (oldest.filter(|oldest| first < *oldest), self.oldest()) {
+            (Some(oldest), _) => Failure::Expired { oldest },
+            // Its lake failed, and may come back.
+            (None, Some(own)) if first < own => {
+                Failure::passing(format!("{message} ({code}); without a lake its oldest ledger is {own}"))
+            }
+            (None, _) => failure,
+        }
     }
 
     async fn require(&self, stated: &Network) -> Result<(), Failure> {
@@ -220,8 +240,8 @@ impl Server {
         Err(Failure::Lasting(SourceFault::OtherNetwork { stated: stated.clone(), found: found.clone() }))
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: &str) -> Result<T, Failure> {
-        self.transport.result(&self.transport.post(method, None, self.timeout, MAX_REPLY_BYTES).await?)
+    async fn call<T: DeserializeOwned>(&self, method: &str, max_bytes: usize) -> Result<T, Failure> {
+        self.transport.result(&self.transport.post(method, None, self.timeout, max_bytes).await?)
     }
 }
 

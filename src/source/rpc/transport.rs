@@ -1,11 +1,14 @@
 //! One JSON-RPC call over HTTP, and what each way of failing means.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use reqwest::StatusCode;
 use reqwest::header::RETRY_AFTER;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::RpcEndpoint;
@@ -24,6 +27,8 @@ pub(super) struct Transport {
     client: reqwest::Client,
     /// Set by `Retry-After`, for all calls in flight or to come.
     paused_until: Mutex<Instant>,
+    /// The URL has proved right.
+    has_answered: AtomicBool,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +55,7 @@ impl Transport {
     }
 
     pub(super) fn new(endpoint: RpcEndpoint, client: reqwest::Client) -> Self {
-        Self { endpoint, client, paused_until: Mutex::new(Instant::now()) }
+        Self { endpoint, client, paused_until: Mutex::new(Instant::now()), has_answered: false.into() }
     }
 
     /// The body of the reply, of at most `max_bytes` once decompressed.
@@ -80,14 +85,18 @@ impl Transport {
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(error))? {
             if body.len() + chunk.len() > max_bytes {
-                return Err(Failure::Overwhelmed(format!("its reply exceeds the limit of {max_bytes} bytes")));
+                return Err(Failure::TooLarge { max_bytes });
             }
+            body.reserve_exact((body.len() + chunk.len()).next_power_of_two().min(max_bytes) - body.len());
             body.extend_from_slice(&chunk);
         }
         // Some proxies give JSON-RPC errors this status.
-        if status == StatusCode::BAD_REQUEST && serde_json::from_slice::<Reply<Value>>(&body).is_err() {
+        if status == StatusCode::BAD_REQUEST
+            && !matches!(serde_json::from_slice::<Reply<IgnoredAny>>(&body), Ok(Reply { error: Some(_), .. }))
+        {
             return Err(self.refusal(&response));
         }
+        self.has_answered.store(true, Relaxed);
         Ok(body)
     }
 
@@ -114,12 +123,15 @@ impl Transport {
 
     fn refusal(&self, response: &reqwest::Response) -> Failure {
         let status = response.status();
-        let cause = format!("HTTP status {status}");
         let asked = response.headers().get(RETRY_AFTER).and_then(|value| retry_after(value.to_str().ok()?));
         let wait = self.pause(asked.unwrap_or_default());
+        let pause = asked.map(|asked| format!(", and it asks for a pause of {} seconds", asked.as_secs()));
+        let cause = format!("HTTP status {status}{}", pause.unwrap_or_default());
         match status {
             StatusCode::GATEWAY_TIMEOUT | StatusCode::PAYLOAD_TOO_LARGE => Failure::Overwhelmed(cause),
             StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT => Failure::Passing { cause, wait },
+            // A proxy says so while the server behind it is replaced.
+            StatusCode::NOT_FOUND if self.has_answered.load(Relaxed) => Failure::Passing { cause, wait },
             _ if status.is_server_error() => Failure::Passing { cause, wait },
             _ => Failure::Lasting(SourceFault::Failed(format!("{cause}: check the URL and its API key"))),
         }

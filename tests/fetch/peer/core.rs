@@ -134,3 +134,17 @@ fn a_live_validator_is_followed_across_a_stop_and_a_kill() {
     let arguments = format!("2 --stop-block {} --stellar-core-conf core.cfg --ignore-cursor", lines.len() + 1);
     assert_eq!(lines, whole_lines(&run(&mut fetch(&folder, &arguments)).succeeded().stdout));
 }
+
+#[test]
+#[ignore = "needs stellar-core and ../shared"]
+fn a_taken_peer_port_is_named_and_costs_no_storage() {
+    let (folder, flags) = with_recorded_archive();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let quorum = fs::read_to_string(stand_in(2).path("core.toml")).unwrap();
+    let port = taken.local_addr().unwrap().port();
+    folder.write("core.cfg", format!("PEER_PORT = {port}\n{}{quorum}", core_config::REFUSED_KEYS));
+    let arguments = format!("2 --stellar-core-conf core.cfg {flags}");
+    run(&mut fetch(&folder, &format!("{arguments} --stop-block 10"))).succeeded();
+    let failed = run(&mut fetch(&folder, &arguments)).failed(1, &["Address already in use"]);
+    assert!(!failed.stderr.contains("building core's storage"), "{}", failed.stderr);
+}

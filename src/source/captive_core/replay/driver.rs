@@ -1,6 +1,7 @@
 //! Takes core from whatever its storage holds to the first ledger wanted, and reads ledgers from its pipe.
 
 use std::io::{self, PipeReader, Read};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -8,6 +9,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use command_fds::{CommandFdExt, FdMapping};
+use rustix::process::Signal;
 use tokio::sync::mpsc::Sender;
 use tracing::Level;
 
@@ -22,8 +24,8 @@ const CHECKPOINT_LEDGERS: u32 = 64;
 /// Replaying more than this takes longer than loading mainnet's state afresh.
 const LONGEST_DETOUR: u32 = 4096;
 
-/// Core's words for failures that say nothing about the state of its storage.
-const UNRELATED_FAILURES: [&str; 4] = ["Failed to parse", "unable to flock", "Address already in use", "stale archive"];
+/// These come from an operator, a service manager or the kernel's search for memory.
+const OUTSIDE_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::KILL, Signal::TERM];
 
 /// A download that outlives core keeps its stderr open.
 const LOG_PATIENCE: Duration = Duration::from_secs(1);
@@ -54,7 +56,8 @@ struct Step {
 
 /// How a streaming command ended.
 struct Ending {
-    gave_ledgers: bool,
+    /// It gave no ledger, and its storage may be why.
+    may_rebuild: bool,
     outcome: Result<(), SourceError>,
 }
 
@@ -75,10 +78,9 @@ impl Driver {
                 self.send(self.unread(sequence)?);
             }
             due = due.max(closed.saturating_add(1));
-            let Ending { gave_ledgers, outcome } = self.stream(due)?;
-            match outcome {
-                Err(error) if !gave_ledgers && self.may_rebuild() => tracing::warn!("{error}"),
-                outcome => return outcome,
+            match self.stream(due)? {
+                Ending { may_rebuild: true, outcome: Err(error) } => tracing::warn!("{error}"),
+                Ending { outcome, .. } => return outcome,
             }
         }
         self.rebuild(due)?;
@@ -94,10 +96,10 @@ impl Driver {
         storage.forget_unread_below(self.first).map_err(|error| self.storage_failed(error))?;
         let mut step = self.spawn(&["offline-info"], Stdio::piped(), None)?;
         let info = step.child.stdout.take().and_then(|stdout| serde_json::from_reader(stdout).ok());
-        let info: serde_json::Value = match self.finish(step) {
-            Err(error) if !self.may_rebuild() => return Err(error),
-            Err(_) => return Ok(None),
-            Ok(()) => info.unwrap_or_default(),
+        let info: serde_json::Value = match self.wait(step)? {
+            (_, status) if status.success() => info.unwrap_or_default(),
+            (_, status) if self.blames_storage(status) => return Ok(None),
+            (name, status) => return Err(self.died(&name, status, "")),
         };
         let ledger = &info["info"]["ledger"];
         let hash = ledger["hash"].as_str().and_then(|hash| const_hex::decode_to_array(hash).ok());
@@ -112,9 +114,12 @@ impl Driver {
             .filter(|closed| (self.first..=*closed).all(|sequence| self.unread(sequence).is_ok())))
     }
 
-    fn may_rebuild(&self) -> bool {
-        let last_lines = self.shared.log.last_lines();
-        !self.shared.stopping.load(SeqCst) && !UNRELATED_FAILURES.iter().any(|words| last_lines.contains(words))
+    /// Whether a command that ended so might work on new storage.
+    fn blames_storage(&self, status: ExitStatus) -> bool {
+        let was_stopped = self.shared.stopping.load(SeqCst)
+            || status.success()
+            || OUTSIDE_SIGNALS.iter().any(|signal| status.signal() == Some(signal.as_raw()));
+        !was_stopped && !self.shared.log.names_outside_cause()
     }
 
     fn rebuild(&self, due: u32) -> Result<(), SourceError> {
@@ -135,7 +140,7 @@ impl Driver {
 
     fn stream(&self, due: u32) -> Result<Ending, SourceError> {
         let command = match self.mode {
-            Mode::Archive { last } if last < due => return Ok(Ending { gave_ledgers: false, outcome: Ok(()) }),
+            Mode::Archive { last } if last < due => return Ok(Ending { may_rebuild: false, outcome: Ok(()) }),
             Mode::Archive { last } => format!("catchup {last}/{}", last - due + 1),
             Mode::Network { .. } => "run".into(),
         };
@@ -144,11 +149,11 @@ impl Driver {
         let words: Vec<_> = command.split(' ').collect();
         let step = self.spawn(&words, Stdio::null(), Some(FdMapping { parent_fd: writer.into(), child_fd: 3 }))?;
 
-        let (mut gave_ledgers, mut is_complete) = (false, false);
+        let mut is_complete = false;
         let cut = loop {
             match self.next_ledger(&mut frames) {
                 Ok(Some(ledger)) => {
-                    gave_ledgers = true;
+                    self.shared.is_streaming.store(true, SeqCst);
                     is_complete = matches!(self.mode, Mode::Archive { last } if last == ledger.sequence());
                     self.send(ledger);
                 }
@@ -158,7 +163,7 @@ impl Driver {
                     // The reader stops core once it has the error.
                     _ = self.sender.blocking_send(Err(error));
                     _ = io::copy(&mut frames, &mut io::sink());
-                    return Ok(Ending { gave_ledgers: true, outcome: self.finish(step) });
+                    return Ok(Ending { may_rebuild: false, outcome: self.finish(step) });
                 }
             }
         };
@@ -167,7 +172,8 @@ impl Driver {
             "{cut}. If the network has moved past protocol {}, upgrade stellar-core",
             self.shared.core.program.protocol
         );
-        Ok(Ending { gave_ledgers, outcome: if is_complete { Ok(()) } else { Err(self.died(&name, status, &advice)) } })
+        let may_rebuild = !self.shared.is_streaming.load(SeqCst) && self.blames_storage(status);
+        Ok(Ending { may_rebuild, outcome: if is_complete { Ok(()) } else { Err(self.died(&name, status, &advice)) } })
     }
 
     /// An error without a cause is a frame that core did not finish.

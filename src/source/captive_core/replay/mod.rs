@@ -44,6 +44,8 @@ struct Shared {
     group: Group,
     storage: Storage,
     log: Arc<Log>,
+    /// Core itself has sent a ledger. Those kept from its last run do not count.
+    is_streaming: AtomicBool,
     stopping: AtomicBool,
 }
 
@@ -54,14 +56,14 @@ impl Replay {
         parent: Option<[u8; 32]>,
     ) -> Result<Self, SourceError> {
         let folder = &core.options.storage;
-        let storage = Storage::open(folder, &core.config.text)
+        let storage = Storage::open(folder, &core.config)
             .await
             .map_err(|error| SourceError::failed(format_args!("core's storage {}", folder.display()), error))?;
         let published = archive::newest_published(&core.config).await?;
         let mode = choose_mode(&core, range, published)?;
         let group = Group::start().map_err(|error| SourceError::failed("/bin/sh", error))?;
-        let log = Arc::new(Log::new(core.options.log_level));
-        let shared = Arc::new(Shared { core, group, storage, log, stopping: false.into() });
+        let log = Arc::new(Log::new(core.options.log_level, &core.config.archives));
+        let shared = Arc::new(Shared { core, group, storage, log, is_streaming: false.into(), stopping: false.into() });
 
         let (sender, ledgers) = mpsc::channel(2);
         let driver = Driver { shared: shared.clone(), first: range.first, parent, mode, sender };
@@ -70,7 +72,7 @@ impl Replay {
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Ledger<'static>>, SourceError> {
-        let Shared { core, log, .. } = &*self.shared;
+        let Shared { core, log, is_streaming, .. } = &*self.shared;
         let (asked, patience) = (Instant::now(), core.options.patience);
         loop {
             if let Ok(item) = tokio::time::timeout(REMIND_EVERY.min(patience), self.ledgers.recv()).await {
@@ -79,7 +81,7 @@ impl Replay {
                 return Ok(ledger);
             }
             // Before its first ledger, core may download and verify for hours.
-            let quiet_since = if self.newest.is_some() { asked } else { asked.max(log.heard()) };
+            let quiet_since = if is_streaming.load(SeqCst) { asked } else { asked.max(log.heard()) };
             if quiet_since.elapsed() >= patience {
                 let cause = format!("it has stalled for {patience:?}; its last log lines:{}", log.last_lines());
                 return Err(SourceError::failed(&core.program, cause));
