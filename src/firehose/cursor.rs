@@ -153,7 +153,7 @@ fn secretbox() -> (Poly1305, XSalsa20) {
     (Poly1305::new(&tag_key.into()), cipher)
 }
 
-fn seal(mut text: Vec<u8>) -> String {
+pub(super) fn seal(mut text: Vec<u8>) -> String {
     let (tag, mut cipher) = secretbox();
     cipher.apply_keystream(&mut text);
     base64_simd::URL_SAFE.encode_to_string([&tag.compute_unpadded(&text)[..], &text].concat())

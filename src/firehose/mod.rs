@@ -29,6 +29,9 @@ mod cursor;
 mod filter;
 mod follow;
 mod forkdb;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod history;
 mod hub;
 mod message;

@@ -18,6 +18,9 @@ mod datalake;
 mod error;
 mod file;
 mod frames;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod order;
 mod prefetch;
 mod retry;

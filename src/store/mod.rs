@@ -23,6 +23,9 @@
 
 mod dbin;
 mod error;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod listing;
 mod merged;
 mod one_block;

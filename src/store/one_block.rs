@@ -59,7 +59,7 @@ impl OneBlockFile {
         self.parent_id == short_id(id)
     }
 
-    fn parse(name: &str) -> Option<Self> {
+    pub(super) fn parse(name: &str) -> Option<Self> {
         let [number, id, parent_id, lib_number, _suffix] =
             name.strip_suffix(EXTENSION)?.split('-').collect::<Vec<_>>().try_into().ok()?;
         let (number, lib_number) = (listing::parse_number(number)?, lib_number.parse().ok()?);

@@ -19,7 +19,7 @@ const MAX_BATCH_BYTES: u64 = 16 << 30;
 
 const HEADER_BYTES: usize = 12;
 
-pub(super) struct Batch {
+pub(in crate::source) struct Batch {
     origin: String,
     /// The numbers of the ledgers that are still in `content`.
     pub(super) held: RangeInclusive<u32>,
@@ -36,7 +36,11 @@ enum Content {
 
 impl Batch {
     /// `named` is the range in the object's name. A lake's first batch may start later.
-    pub(super) fn open(origin: String, object: Bytes, named: RangeInclusive<u32>) -> Result<Self, SourceError> {
+    pub(in crate::source) fn open(
+        origin: String,
+        object: Bytes,
+        named: RangeInclusive<u32>,
+    ) -> Result<Self, SourceError> {
         let unpack = || {
             let Ok(xdr) = zstd::bulk::decompress(&object, PIECE_BYTES) else {
                 let held = verify(&object, &named)?;
@@ -53,7 +57,7 @@ impl Batch {
     }
 
     /// The next ledgers of `wanted`, which is advanced past them. An error is the last item.
-    pub(super) fn next_piece(
+    pub(in crate::source) fn next_piece(
         &mut self,
         wanted: &mut RangeInclusive<u32>,
         network: &Network,

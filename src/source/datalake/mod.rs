@@ -1,6 +1,6 @@
 //! Ledgers from a SEP-54 data lake. Its *manifest* gives the *layout*, which names the object of each *batch*.
 
-mod batch;
+pub(super) mod batch;
 mod download;
 mod extent;
 mod layout;
