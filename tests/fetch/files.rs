@@ -28,6 +28,7 @@ fn every_shape_and_compression_gives_the_same_lines() {
         framed(chain),
         chain.concat(),
         lines.join("\n").into(),
+        lines.join("\r").into(),
         format!("\u{feff}\r\n  {}\r\n\r\n", lines.join(" \r\n\r\n\t")).into(),
         lines.join("\n").replace('=', "").into(),
         wrap(&base64(&batch), 76),

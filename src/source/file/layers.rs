@@ -71,13 +71,22 @@ impl Base64Lines {
             self.line_bytes = 0;
         }
 
+        let mut decoded = Vec::new();
         for word in part.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&part).split(u8::is_ascii_whitespace) {
             self.digits.extend_from_slice(word);
+            self.decode(self.digits.len() / 4 * 4, &mut decoded)?;
         }
-        let whole = if ends_value { self.digits.len() } else { self.digits.len() / 4 * 4 };
-        let decoded = base64_simd::forgiving_decode_to_vec(&self.digits[..whole]);
-        self.digits.drain(..whole);
-        decoded.map(Some).map_err(|_| io::Error::other(format!("line {} is not base64", self.line_number)))
+        if ends_value {
+            self.decode(self.digits.len(), &mut decoded)?;
+        }
+        Ok(Some(decoded))
+    }
+
+    fn decode(&mut self, count: usize, out: &mut Vec<u8>) -> io::Result<()> {
+        let bytes = base64_simd::forgiving_decode_inplace(&mut self.digits[..count]);
+        out.extend_from_slice(bytes.map_err(|_| io::Error::other(format!("line {} is not base64", self.line_number)))?);
+        self.digits.drain(..count);
+        Ok(())
     }
 }
 
