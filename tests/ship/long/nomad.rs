@@ -15,7 +15,6 @@ use crate::{project, tool};
 
 const JOB: &str = "firestellar-backfill";
 const JOB_FILE: &str = "deploy/nomad/backfill.nomad.hcl";
-const AS_JSON_LINES: &str = "extract --format=jsonl";
 
 /// For both verbs this is in shard 2 of 4, and for `extract` past the shard's first files.
 const HELD_LEDGER: u32 = 245;
@@ -120,7 +119,8 @@ fn four_shards_of_which_one_is_killed_give_a_single_runs_result() {
     nomad.call(&[&["var", "put", &path][..], &environment.each_ref().map(String::as_str)].concat());
 
     // SIGTERM is what a shard on a drained node gets.
-    let cases = [("extract", "SIGKILL"), ("store", "SIGKILL"), (AS_JSON_LINES, "SIGTERM"), ("store", "SIGTERM")];
+    let cases =
+        [("extract", "SIGKILL"), ("store", "SIGKILL"), ("extract --format=jsonl", "SIGTERM"), ("store", "SIGTERM")];
     for (case, (verb, signal)) in cases.into_iter().enumerate() {
         let (single, sharded, folder) =
             (format!("single-{case}"), format!("sharded-{case}"), tempfile::tempdir().unwrap());
@@ -143,11 +143,11 @@ fn four_shards_of_which_one_is_killed_give_a_single_runs_result() {
         proxy.always(Fault::None);
         nomad.wait_for(&[(0, "complete"), (1, "complete"), (2, "failed"), (2, "complete"), (3, "complete")]);
 
-        if verb == AS_JSON_LINES {
-            // A stop publishes the open files, so the same rows are cut at one more place.
-            assert!(rows(&s3, &sharded) == rows(&s3, &single));
-        } else {
-            assert_same_objects(&s3, &sharded, &single);
+        // A stop saves what is open. Rows are then cut at one more place, and blocks also have one-block files.
+        match (verb, signal) {
+            (_, "SIGKILL") => assert_same_objects(&s3, &sharded, &single),
+            ("store", _) => assert_same_objects(&s3, &format!("{sharded}/merged"), &format!("{single}/merged")),
+            _ => assert!(rows(&s3, &sharded) == rows(&s3, &single)),
         }
         nomad.call(&["job", "stop", "-purge", "-detach", JOB]);
         nomad.call(&["system", "gc"]);
