@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::client::Client;
-use crate::support::process::{Running, firestellar, run};
+use crate::support::process::{Finished, Running, Signal, firestellar, run};
 use crate::support::{framed, sample};
 
 /// Killed when dropped.
@@ -66,6 +66,11 @@ impl Serve {
         process.wait_until("it listens", |process| address(process).is_some());
         let address = address(&process).unwrap();
         Self { process, address, client: Client::new(address) }
+    }
+
+    /// Off this thread, where the clients that it waits for run.
+    pub async fn stop(self) -> Finished {
+        tokio::task::spawn_blocking(|| self.process.stop(Signal::TERM).succeeded()).await.unwrap()
     }
 
     pub fn feed(&mut self, stream: Vec<u8>) {

@@ -6,10 +6,12 @@ use firestellar::block::proto::firehose::ForkStep;
 use tonic::Code;
 
 use crate::access::identity;
-use crate::binary::{Serve, ledgers, serve, store};
+use crate::binary::{Serve, ledgers, serve};
 use crate::client::{BLOCK, by_number, eventually, final_only, http, number, numbers, post, range, resume};
 use crate::library::sample_blocks;
-use crate::support::process::{Running, Signal, firestellar, free_port, run};
+use crate::stores::assert_is_sample;
+use crate::support::core::StandInCore;
+use crate::support::process::{Running, firestellar, free_port, run};
 use crate::support::rpc::RpcServer;
 use crate::support::{sample, standalone};
 
@@ -37,10 +39,8 @@ async fn the_sample_is_served_whole_and_leaves_nothing_behind() {
 
     let mut endless = server.client.open(range(331, 0)).await.unwrap();
     endless.assert_idle().await;
-    let mut process = server.process;
-    process.signal(Signal::TERM);
+    let ended = server.stop().await;
     assert_eq!(endless.try_next().await.unwrap_err().code(), Code::Unavailable);
-    let ended = tokio::task::spawn_blocking(|| process.wait().succeeded()).await.unwrap();
     assert!(ended.stderr.contains(r#"request="start=0 stop=330 final=true transforms=0" code="Ok" messages=329"#));
     assert_eq!((ended.stdout.len(), fs::read_dir(&folder).unwrap().count()), (0, 0));
 }
@@ -74,6 +74,21 @@ async fn a_restart_goes_on_from_the_stores_and_honours_old_cursors() {
 }
 
 #[tokio::test]
+async fn captive_core_is_served_live_and_ends_with_the_server() {
+    let (folder, core) = (tempfile::tempdir().unwrap(), StandInCore::new(&sample()[..130], &standalone()));
+    let server = Serve::listening(Running::start(serve("captive-core 100").args(core.flags()).current_dir(&folder)));
+    let mut stream = server.client.open(range(0, 132)).await.unwrap();
+    assert_is_sample(&stream.take(32).await, 100, 131);
+    core.close(132, &sample()[130]);
+    assert_is_sample(&stream.rest().await.0, 132, 132);
+
+    server.stop().await;
+    eventually(async || !core.exists()).await;
+    let replica = Serve::replica(&folder.path().join("firehose-data"), "");
+    assert_is_sample(&replica.client.all(range(0, 132)).await, 100, 132);
+}
+
+#[tokio::test]
 async fn a_source_that_fails_ends_the_server_with_the_cause() {
     let data = tempfile::tempdir().unwrap();
     let mut server = Serve::reader(data.path(), "", 2..=20).await;
@@ -88,9 +103,9 @@ async fn a_source_that_fails_ends_the_server_with_the_cause() {
 #[tokio::test]
 async fn keys_come_from_flags_variables_and_files_however_saved() {
     let data = tempfile::tempdir().unwrap();
-    store(data.path(), 2..=5);
     fs::write(data.path().join("keys"), "\u{feff}first-key \r\n\r\n# a note\r\n  second-key\r\n").unwrap();
-    let mut command = serve("--data-dir . --api-key-file keys --log-level trace");
+    run(serve("sample").env("FIRESTELLAR_SERVE_API_KEY", "")).failed(2, &["FIRESTELLAR_SERVE_API_KEY is empty"]);
+    let mut command = serve("--api-key-file keys sample --log-level trace");
     let server =
         Serve::listening(Running::start(command.current_dir(&data).env("FIRESTELLAR_SERVE_API_KEY", "third-key")));
     let status = async |key: &str| {

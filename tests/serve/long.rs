@@ -10,7 +10,6 @@ use tonic::codec::CompressionEncoding;
 
 use crate::binary::Serve;
 use crate::client::{Blocks, Client, by_number, final_only, number, numbers, range, transform};
-use crate::support::process::Signal;
 use crate::support::{framed, sample};
 
 const LEDGER_INTERVAL: Duration = Duration::from_millis(200);
@@ -110,7 +109,7 @@ async fn memory_threads_and_open_files_stay_flat() {
         }
     }
     for server in [replica, reader] {
-        let log = server.process.stop(Signal::TERM).succeeded().stderr;
+        let log = server.stop().await.stderr;
         assert_eq!(log.lines().find(|line| line.contains(" ERROR ") || line.contains(" WARN ")), None);
     }
 }

@@ -11,7 +11,6 @@ mod clients;
 mod command;
 mod faults;
 mod filters;
-mod firecore;
 mod forks;
 mod library;
 mod long;

@@ -1,14 +1,21 @@
 //! Beside the real firecore, on the same stores.
 
+use std::net::TcpStream;
+
 use firestellar::block::proto::firehose::{Request, Response};
 use firestellar::block::proto::transform::HeaderOnly;
 use tonic::Status;
 
 use crate::binary::{Serve, ledgers, store};
 use crate::client::{Client, by_cursor, by_id, by_number, final_only, id, number, range, resume, transform};
-use crate::firecore::{App, firecore};
 use crate::stores::assert_is_sample;
+use crate::support::firecore::{Firecore, tools};
 use crate::support::process::run;
+
+fn client_of(peer: &mut Firecore) -> Client {
+    peer.wait_for_firehose();
+    Client::new(peer.firehose.parse().unwrap())
+}
 
 fn code<T>(outcome: Result<T, Status>) -> Result<T, tonic::Code> {
     outcome.map_err(|status| status.code())
@@ -24,8 +31,9 @@ fn without_cursors(responses: Vec<Response>) -> Vec<Response> {
 async fn history_gives_the_same_responses_cursors_and_status_codes() {
     let data = tempfile::tempdir().unwrap();
     store(data.path(), 7..=299);
-    let (mut peer, server) = (App::firehose(data.path(), 7, None), Serve::replica(data.path(), ""));
-    let (theirs, ours) = (peer.client(), &server.client);
+    let mut peer = Firecore::start("firehose", data.path(), 7, &[]);
+    let server = Serve::replica(data.path(), "--advertise-chain-name stellar");
+    let (theirs, ours) = (client_of(&mut peer), &server.client);
     let all = theirs.all(range(0, 299)).await;
     assert_is_sample(&all, 7, 299);
     let (middle, bundle_end) = (&all[140], &all[192]);
@@ -73,20 +81,18 @@ async fn its_client_tools_read_from_us() {
     let mut server = Serve::start("sample");
     server.process.wait_for_log("the source has ended");
     let expected = server.client.all(range(2, 330)).await;
-    let tool = |name: &str, blocks: &str, flags: &[&str]| {
-        let mut command = firecore();
-        command.args(["tools", "--proto-paths", concat!(env!("CARGO_MANIFEST_DIR"), "/proto/sf/stellar"), name]);
-        run(command.args([&server.address.to_string(), blocks, "--plaintext"]).args(flags)).succeeded().stdout
+    let tool = |name: &str, arguments: &str| {
+        run(&mut tools(&format!("{name} {} {arguments} --plaintext", server.address))).succeeded().stdout
     };
     for compression in ["none", "gzip", "zstd"] {
-        let printed = tool("firehose-client", "2:300", &["--compression", compression, "--output=jsonl"]);
+        let printed = tool("firehose-client", &format!("2:300 --compression {compression} --output jsonl"));
         let printed: Vec<_> = printed.lines().filter(|line| !line.is_empty()).collect();
         assert_eq!(printed.len(), 299);
         for (line, response) in printed.into_iter().zip(&expected) {
             assert!(line.contains(&response.cursor) && line.contains("total_coins"), "{line:.500}");
         }
     }
-    assert!(tool("firehose-single-block-client", "100", &[]).contains(id(&expected[98])));
+    assert!(tool("firehose-single-block-client", "100").contains(id(&expected[98])));
 }
 
 #[tokio::test]
@@ -94,19 +100,18 @@ async fn its_client_tools_read_from_us() {
 async fn live_blocks_flow_both_ways_and_each_resumes_from_the_cursors_of_the_other() {
     let (data, empty) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let mut reader = Serve::reader(data.path(), "", 2..=210).await;
-    let relayer = App::relayer(data.path(), 2, reader.address);
-    let mut peer = App::firehose(data.path(), 2, Some(relayer.address));
+    let mut peer = Firecore::start("relayer firehose", data.path(), 2, &[format!("--relayer-source={}", reader.address)]);
     // With no stores, it can only have its blocks from the relayer.
-    let replica = Serve::replica(empty.path(), &format!("--relayer {}", relayer.address));
+    let replica = Serve::replica(empty.path(), &format!("--relayer {}", peer.relayer));
     let mut head = 210;
-    while !peer.is_listening() || replica.client.fetch(by_number(head)).await.is_err() {
-        assert!(head < 290, "{}\n{}", relayer.process.stderr(), peer.process.stderr());
+    while TcpStream::connect(&peer.firehose).is_err() || replica.client.fetch(by_number(head)).await.is_err() {
+        assert!(head < 290, "{}", peer.process.stderr());
         head += 1;
         reader.feed(ledgers(head as usize..=head as usize));
         tokio::time::sleep(std::time::Duration::from_millis(1500)).await;
     }
 
-    let clients: [&Client; 3] = [&peer.client(), &reader.client.clone(), &replica.client];
+    let clients: [&Client; 3] = [&client_of(&mut peer), &reader.client.clone(), &replica.client];
     let mut streams = Vec::new();
     for request in [range(-2, 320), final_only(range(-2, 320))] {
         for client in clients {

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::binary::{Serve, ledgers, serve, store};
 use crate::client::{Blocks, Client, eventually, http, is_ready, number, range, resume};
 use crate::library::sample_blocks;
-use crate::support::process::{Running, Signal, free_port};
+use crate::support::process::{Running, free_port};
 
 const TOKEN: &str = "a-token-for-the-test";
 
@@ -79,7 +79,7 @@ async fn consul_shows_replicas_come_and_go() {
     let consul = Consul::start(port);
     consul.wait_for(true, &both).await;
 
-    assert!(!stopped.process.stop(Signal::TERM).succeeded().stderr.contains(TOKEN));
+    assert!(!stopped.stop().await.stderr.contains(TOKEN));
     consul.wait_for(false, &both[1..]).await;
     drop(killed);
     consul.wait_for(true, &[]).await;

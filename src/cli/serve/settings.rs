@@ -163,6 +163,11 @@ impl AccessArgs {
 
     /// A key that turns out empty must not leave the server open.
     fn keys(&self) -> anyhow::Result<Vec<Secret>> {
+        let is_ours = |name: &str| name.starts_with("FIRESTELLAR_SERVE_") && !name.contains("RELAYER");
+        let mut empty = std::env::vars_os().filter(|(_, value)| value.is_empty()).flat_map(|(name, _)| name.into_string());
+        if let Some(name) = empty.find(|name| is_ours(name) && name.contains("API_KEY")) {
+            return Err(usage(format!("{name} is empty: give it a value, or unset it")));
+        }
         let mut keys: Vec<_> = self.api_key.iter().map(|key| key.trim().to_owned()).collect();
         if let Some(path) = &self.api_key_file {
             let text = read_text(path)?;
