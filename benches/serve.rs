@@ -9,9 +9,8 @@ mod bench;
 mod binary;
 #[path = "../tests/serve/client.rs"]
 mod client;
-#[path = "../tests/serve/firecore.rs"]
-mod firecore;
 
+use std::any::Any;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -28,8 +27,9 @@ use firestellar::firehose::{self, Hub};
 use firestellar::store::BlockStores;
 use futures::TryStreamExt;
 use futures::future::join_all;
+use support::firecore::Firecore;
 use support::long_chain::{self, MAINNET};
-use support::process::{Running, firestellar, run};
+use support::process::{firestellar, run};
 use tempfile::TempDir;
 
 const FIRST: u64 = long_chain::FIRST as u64;
@@ -103,26 +103,34 @@ enum Server {
     Firecore,
 }
 
+struct Started {
+    pid: u32,
+    address: SocketAddr,
+    _process: Box<dyn Any>,
+}
+
 impl Server {
-    async fn start(self, data: &Path, feed: Option<SocketAddr>) -> (Running, SocketAddr) {
-        let (process, address) = match self {
+    async fn start(self, data: &Path, feed: Option<SocketAddr>) -> Started {
+        let started = match self {
             Self::Ours => {
                 let server = Serve::replica(data, &feed.map(|feed| format!("--relayer {feed}")).unwrap_or_default());
-                (server.process, server.address)
+                Started { pid: server.process.child.id(), address: server.address, _process: Box::new(server) }
             }
             Self::Firecore => {
-                let app = firecore::App::firehose(data, FIRST, feed);
-                (app.process, app.address)
+                let feed: Vec<_> = feed.iter().map(|feed| format!("--common-live-blocks-addr={feed}")).collect();
+                let peer = Firecore::start("firehose", data, long_chain::FIRST, &feed);
+                let (pid, address) = (peer.process.child.id(), peer.firehose.parse().unwrap());
+                Started { pid, address, _process: Box::new(peer) }
             }
         };
-        eventually(async || is_ready(address).await).await;
-        (process, address)
+        eventually(async || is_ready(started.address).await).await;
+        started
     }
 
     /// The cost of `work` to a new server over `data`.
     async fn cost(self, data: &Path, work: impl AsyncFn(SocketAddr)) -> Cost {
-        let (process, address) = self.start(data, None).await;
-        let mut meter = Meter::attach(process.child.id());
+        let Started { pid, address, _process } = self.start(data, None).await;
+        let mut meter = Meter::attach(pid);
         work(address).await;
         meter.read()
     }
@@ -262,7 +270,7 @@ async fn live(server: Server, blocks: &[Block], clients: usize, encoding: &'stat
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let feed = listener.local_addr().unwrap();
     let measure = async {
-        let (process, address) = server.start(data.path(), Some(feed)).await;
+        let Started { pid, address, _process } = server.start(data.path(), Some(feed)).await;
         let mut streams = Vec::new();
         for _ in 0..clients {
             let counter = Counter::new(address, encoding);
@@ -273,7 +281,7 @@ async fn live(server: Server, blocks: &[Block], clients: usize, encoding: &'stat
             stream.skip(1).await;
             streams.push(stream);
         }
-        let (mut meter, mut wall) = (Meter::attach(process.child.id()), Duration::ZERO);
+        let (mut meter, mut wall) = (Meter::attach(pid), Duration::ZERO);
         for block in blocks {
             tokio::time::sleep(Duration::from_millis(20)).await;
             let started = Instant::now();
@@ -281,7 +289,11 @@ async fn live(server: Server, blocks: &[Block], clients: usize, encoding: &'stat
             join_all(streams[clients / 10..].iter_mut().map(|stream| stream.skip(1))).await;
             wall += started.elapsed();
         }
-        Cost { wall, ..meter.read() }
+        let cost = Cost { wall, ..meter.read() };
+        // firecore would wait for its clients, which need this thread to hang up.
+        drop(streams);
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        cost
     };
     tokio::select! {
         cost = measure => cost,

@@ -100,7 +100,8 @@ async fn its_client_tools_read_from_us() {
 async fn live_blocks_flow_both_ways_and_each_resumes_from_the_cursors_of_the_other() {
     let (data, empty) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let mut reader = Serve::reader(data.path(), "", 2..=210).await;
-    let mut peer = Firecore::start("relayer firehose", data.path(), 2, &[format!("--relayer-source={}", reader.address)]);
+    let mut peer =
+        Firecore::start("relayer firehose", data.path(), 2, &[format!("--relayer-source={}", reader.address)]);
     // With no stores, it can only have its blocks from the relayer.
     let replica = Serve::replica(empty.path(), &format!("--relayer {}", peer.relayer));
     let mut head = 210;
@@ -115,6 +116,7 @@ async fn live_blocks_flow_both_ways_and_each_resumes_from_the_cursors_of_the_oth
     let mut streams = Vec::new();
     for request in [range(-2, 320), final_only(range(-2, 320))] {
         for client in clients {
+            client.wait_for_block(head).await;
             let mut stream = client.open(request.clone()).await.unwrap();
             streams.push((stream.next().await, stream));
         }
@@ -125,7 +127,7 @@ async fn live_blocks_flow_both_ways_and_each_resumes_from_the_cursors_of_the_oth
         received.push([vec![first], stream.rest().await.0].concat());
     }
     for of_one_request in received.chunks(3) {
-        assert_is_sample(&of_one_request[0], head as usize - 2, 320);
+        of_one_request.iter().for_each(|responses| assert_is_sample(responses, head as usize - 2, 320));
         assert!(
             of_one_request.iter().all(|it| without_cursors(it.clone()) == without_cursors(of_one_request[0].clone()))
         );

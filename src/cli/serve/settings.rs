@@ -164,7 +164,8 @@ impl AccessArgs {
     /// A key that turns out empty must not leave the server open.
     fn keys(&self) -> anyhow::Result<Vec<Secret>> {
         let is_ours = |name: &str| name.starts_with("FIRESTELLAR_SERVE_") && !name.contains("RELAYER");
-        let mut empty = std::env::vars_os().filter(|(_, value)| value.is_empty()).flat_map(|(name, _)| name.into_string());
+        let mut empty =
+            std::env::vars_os().filter(|(_, value)| value.is_empty()).flat_map(|(name, _)| name.into_string());
         if let Some(name) = empty.find(|name| is_ours(name) && name.contains("API_KEY")) {
             return Err(usage(format!("{name} is empty: give it a value, or unset it")));
         }
