@@ -160,6 +160,14 @@ async fn by_event_topic() {
         assert!(sample.check(exact, |it| emits(it, &fits)).await > 0);
     }
 
+    let of_contract = |event: &ContractEvent| event.contract_id.as_ref() == Some(&contract);
+    let among_others = (0..50).map(|index| pattern("", [named(&format!("other{index}"))]));
+    let among_others: Vec<_> = among_others.chain([pattern(&contract.to_string(), [None, None, None])]).collect();
+    let fits = |event: &ContractEvent| of_contract(event) && topics(event).len() >= 3;
+    assert!(sample.check(by_events(among_others), |it| emits(it, &fits)).await > 0);
+    let any_four = by_events([pattern("", [None, None, None, None])]);
+    assert!(sample.check(any_four, |it| emits(it, &|event| topics(event).len() >= 4)).await > 0);
+
     let longer_than_any = by_events([pattern("", [named("fee"), None, None, None, None, None])]);
     assert_eq!(sample.check(longer_than_any, |_| false).await, 0);
 }

@@ -13,6 +13,7 @@ const MAX_PATTERNS: usize = 1000;
 const MAX_TOPICS: usize = 16;
 
 pub(super) struct EventPatterns {
+    /// In the order of their keys.
     patterns: Vec<Pattern>,
     most_topics: usize,
 }
@@ -21,12 +22,15 @@ pub(super) struct EventPatterns {
 struct Pattern {
     contract: Option<[u8; 32]>,
     topics: Vec<Option<Vec<u8>>>,
+    /// Something that an event must have to fit: the longest part, so an address and not a common symbol.
+    key: Vec<u8>,
 }
 
 impl EventPatterns {
     pub(super) fn new(patterns: &[EventPattern]) -> Result<Self, Status> {
         check_count("event patterns", patterns.len(), MAX_PATTERNS)?;
-        let patterns: Vec<_> = patterns.iter().map(Pattern::new).collect::<Result<_, _>>()?;
+        let mut patterns: Vec<_> = patterns.iter().map(Pattern::new).collect::<Result<_, _>>()?;
+        patterns.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(Self { most_topics: patterns.iter().map(|pattern| pattern.topics.len()).max().unwrap_or(0), patterns })
     }
 
@@ -48,7 +52,13 @@ impl EventPatterns {
         for topic in &mut *topics {
             *topic = event.take::<ScVal>()?.bytes();
         }
-        Ok(self.patterns.iter().any(|pattern| pattern.fits(contract, topics)))
+        let keys = topics.iter().copied().chain(contract.map(|id| &id[..])).chain([&[][..]]);
+        Ok(keys.flat_map(|key| self.with_key(key)).any(|pattern| pattern.fits(contract, topics)))
+    }
+
+    fn with_key(&self, key: &[u8]) -> impl Iterator<Item = &Pattern> {
+        let start = self.patterns.partition_point(|pattern| pattern.key[..] < *key);
+        self.patterns[start..].iter().take_while(move |pattern| pattern.key == key)
     }
 }
 
@@ -57,10 +67,10 @@ impl Pattern {
         if !pattern.topics.is_empty() {
             check_count("topics", pattern.topics.len(), MAX_TOPICS)?;
         }
-        Ok(Self {
-            contract: (!pattern.contract.is_empty()).then(|| contract_id(&pattern.contract)).transpose()?,
-            topics: pattern.topics.iter().map(topic_xdr).collect::<Result<_, _>>()?,
-        })
+        let contract = (!pattern.contract.is_empty()).then(|| contract_id(&pattern.contract)).transpose()?;
+        let topics: Vec<_> = pattern.topics.iter().map(topic_xdr).collect::<Result<_, _>>()?;
+        let key = topics.iter().flatten().cloned().chain(contract.map(Vec::from)).max_by_key(Vec::len);
+        Ok(Self { contract, topics, key: key.unwrap_or_default() })
     }
 
     fn fits(&self, contract: Option<&[u8; 32]>, topics: &[&[u8]]) -> bool {

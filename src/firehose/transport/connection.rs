@@ -21,6 +21,7 @@ use tokio_rustls::rustls::{ServerConfig, crypto};
 use tokio_util::sync::CancellationToken;
 
 use super::Protocols;
+use super::batched::Batched;
 use crate::firehose::server::ServeError;
 use crate::firehose::settings::Tls;
 
@@ -75,9 +76,13 @@ pub(in crate::firehose) async fn accept(
         _ = socket.set_nodelay(true);
         let (tls, protocols, draining) = (tls.clone(), protocols.clone(), draining.clone());
         connections.spawn(async move {
-            let Some(tls) = tls else { return converse(socket, peer, protocols, draining).await };
+            let Some(tls) = tls else {
+                return Batched::run(socket, |socket| converse(socket, peer, protocols, draining)).await;
+            };
             match draining.run_until_cancelled(tokio::time::timeout(OPENING_TIMEOUT, tls.accept(socket))).await {
-                Some(Ok(Ok(socket))) => converse(socket, peer, protocols, draining).await,
+                Some(Ok(Ok(socket))) => {
+                    Batched::run(socket, |socket| converse(socket, peer, protocols, draining)).await
+                }
                 Some(Ok(Err(error))) => tracing::debug!("{peer}: the TLS handshake failed: {error}"),
                 Some(Err(_)) | None => {}
             }

@@ -1,5 +1,6 @@
 //! Which protocol a request speaks: gRPC, gRPC-Web, Connect, or plain HTTP for the health check.
 
+mod batched;
 mod connect;
 mod connection;
 mod envelope;
