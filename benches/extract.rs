@@ -35,7 +35,13 @@ fn main() {
     for format in ["jsonl", "csv"].into_iter().filter(|format| wanted(format)) {
         let (ours, bytes) = extract(local, LEDGERS, &format!("--format {format}"), None);
         report(&format!("lake to {format}"), LEDGERS as usize, ours, None, None);
-        report(&format!("the disk alone, for its {} MB", bytes / 1_000_000), LEDGERS as usize, write(bytes), None, None);
+        report(
+            &format!("the disk alone, for its {} MB", bytes / 1_000_000),
+            LEDGERS as usize,
+            write(bytes),
+            None,
+            None,
+        );
     }
     if wanted("latency") {
         let server = LakeServer::start(&lake);
@@ -68,7 +74,9 @@ fn extract(lake: &str, count: u32, flags: &str, cores: Option<&str>) -> (Cost, u
     let mut command = firestellar(&format!("extract datalake {FIRST} --stop-block {} {flags}", FIRST + count - 1));
     command.args(["--url", lake, "--out"]).arg(out.path());
     let cost = match cores {
-        Some(cores) => measure(Command::new("taskset").args(["-c", cores]).arg(command.get_program()).args(command.get_args())),
+        Some(cores) => {
+            measure(Command::new("taskset").args(["-c", cores]).arg(command.get_program()).args(command.get_args()))
+        }
         None => measure(&mut command),
     };
     (cost, size(out.path()))

@@ -29,7 +29,8 @@ async fn from_s3_to_s3_equals_from_a_file_to_a_disk_whatever_the_store_does() {
     let (proxy, clean) = (Proxy::start(server.port), Out::of(&format!("sample {flags}")));
     Lake::of_sample(4, 8).copy_to(&server.url("lake")).await;
     let extract = |out: &str, patience: &str| {
-        let through_proxy = |prefix| format!("{}&timeout=2s&retry_for={patience}", S3Server::url_at(proxy.port, BUCKET, prefix));
+        let through_proxy =
+            |prefix| format!("{}&timeout=2s&retry_for={patience}", S3Server::url_at(proxy.port, BUCKET, prefix));
         firestellar(&format!("extract datalake 2 {flags} --url {} --out {}", through_proxy("lake"), through_proxy(out)))
     };
 
@@ -51,9 +52,12 @@ async fn from_s3_to_s3_equals_from_a_file_to_a_disk_whatever_the_store_does() {
     download(&server.url("b")).await.assert_equals(&clean);
 
     // Lasting faults, each of which strikes a later file.
-    for (fault, file) in [(Fault::Status(403), 2), (Fault::Reset, 100), (Fault::CutReply(20), 200), (Fault::Hang, 300)] {
+    for (fault, file) in [(Fault::Status(403), 2), (Fault::Reset, 100), (Fault::CutReply(20), 200), (Fault::Hang, 300)]
+    {
         let name = format!("/c/ttl/0000000000/{file:010}-");
-        proxy.misbehave(move |_, line| if line.starts_with("PUT") && line.contains(&name) { fault } else { Fault::None });
+        proxy.misbehave(
+            move |_, line| if line.starts_with("PUT") && line.contains(&name) { fault } else { Fault::None },
+        );
         let failed = run(&mut extract("c", "1s")).failed(1, &[&format!("from ledger {file} on"), "/c/ttl/"]);
         assert!(!failed.stderr.contains("secret-key"));
     }
@@ -117,7 +121,10 @@ mod long {
         Lake::of_sample(4, 8).copy_to(seed.path("bucket/lake").to_str().unwrap()).await;
         let _server = start("FIRESTELLAR_TEST_GCS", port, |command| {
             command.args(["-scheme=http", "-host=127.0.0.1", "-backend=memory"]);
-            command.args([format!("-port={port}"), format!("-public-host=127.0.0.1:{port}")]).arg("-data").arg(seed.path(""))
+            command
+                .args([format!("-port={port}"), format!("-public-host=127.0.0.1:{port}")])
+                .arg("-data")
+                .arg(seed.path(""))
         });
         let base = format!("http://127.0.0.1:{port}");
         let environment = [("GOOGLE_BASE_URL", base.clone()), ("GOOGLE_BEARER_TOKEN", "test".into())];

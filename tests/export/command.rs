@@ -12,7 +12,8 @@ fn tables_lists_every_table_and_column() {
 
     let shown = run(&mut firestellar("tables TTL")).succeeded().stdout;
     for column in Table::Ttl.columns() {
-        let describes = |line: &str| line.starts_with(&format!("  {} ", column.name)) && line.ends_with(column.description);
+        let describes =
+            |line: &str| line.starts_with(&format!("  {} ", column.name)) && line.ends_with(column.description);
         assert!(shown.lines().any(describes), "{} in {shown}", column.name);
     }
 }

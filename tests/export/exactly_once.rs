@@ -39,7 +39,8 @@ fn files_cover_aligned_ranges_and_hold_the_librarys_rows() {
 fn a_rerun_reads_and_writes_only_what_is_missing() {
     let lake = Lake::of_sample(1, 1000);
     let server = LakeServer::start(lake.path());
-    let arguments = format!("datalake 2 --stop-block 330 --url {} --tables ledgers,ttl --ledgers-per-file 10", server.url);
+    let arguments =
+        format!("datalake 2 --stop-block 330 --url {} --tables ledgers,ttl --ledgers-per-file 10", server.url);
     let out = Out::of(&arguments);
     let before = out.files();
     let written = || files_under(&out.path("")).into_iter().map(|path| path.metadata().unwrap().modified().unwrap());

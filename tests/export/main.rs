@@ -89,7 +89,11 @@ impl Out {
     #[track_caller]
     fn assert_has(&self, tables: &[Table], ledgers: RangeInclusive<u32>) {
         for &table in tables {
-            assert!(self.lines(table) == sample_lines(table, ledgers.clone()), "{table}: {:?}", self.ranges(table.name()));
+            assert!(
+                self.lines(table) == sample_lines(table, ledgers.clone()),
+                "{table}: {:?}",
+                self.ranges(table.name())
+            );
         }
     }
 }

@@ -49,8 +49,18 @@ fn all_formats_of_mainnet_give_the_same_values_and_empty_tables_keep_their_schem
 #[test]
 #[ignore = "needs DuckDB and pyarrow"]
 fn hostile_text_stays_text_in_all_formats() {
-    let texts: [&[u8]; 10] =
-        [b"=1+1", b"+a", b"-a", b"@a", b"\t=a", b" =a", b"a,\"b\"\r\nc", b"\\x3d\xff\0", b"NULL", "＝\u{2028}".as_bytes()];
+    let texts: [&[u8]; 10] = [
+        b"=1+1",
+        b"+a",
+        b"-a",
+        b"@a",
+        b"\t=a",
+        b" =a",
+        b"a,\"b\"\r\nc",
+        b"\\x3d\xff\0",
+        b"NULL",
+        "＝\u{2028}".as_bytes(),
+    ];
     // No hash covers entry changes, so the sample's accounts can be given any home domain.
     let mut domains = texts.iter().cycle();
     let plant = |xdr: &Vec<u8>| {

@@ -22,7 +22,8 @@ fn a_stream_equals_the_file() {
 #[test]
 fn each_ledger_is_flushed_without_waiting_for_the_next() {
     let (lake, ledgers) = (Lake::new(&standalone(), 1, 1000), sample());
-    let mut command = firestellar("extract datalake 2 --tables ledgers --out - --latest-block-retry-interval 5ms --url");
+    let mut command =
+        firestellar("extract datalake 2 --tables ledgers --out - --latest-block-retry-interval 5ms --url");
     let mut running = Running::start(command.arg(lake.path()));
     for sequence in 2..8 {
         lake.add(&ledgers[sequence as usize - 2..][..1]);
