@@ -151,14 +151,19 @@ impl Job {
         let Self { ledgers, tables: wanted, going_on, failure } = self;
         let tables = wanted.iter().map(|table| (table, 0, None)).collect();
         let mut piece = Piece { ledgers: Vec::new(), ends: None, tables, going_on, failure };
+        let mut bytes_left: usize = ledgers.iter().map(|ledger| ledger.bytes().len()).sum();
         for ledger in ledgers {
+            // How many such ledgers are to come, with some to spare. A tiny one says little about the rest.
+            let alike = (bytes_left / ledger.bytes().len() + 1).min(8);
+            bytes_left -= ledger.bytes().len();
             let extracted = match extract::tables(&ledger, wanted, options) {
                 Ok(extracted) => extracted,
                 Err(error) => return Piece { going_on: TableSet::default(), failure: Some(error.into()), ..piece },
             };
             for (table, count, rows) in piece.tables.iter_mut().filter(|(table, ..)| extracted.row_count(*table) > 0) {
-                *count += extracted.row_count(*table) as u64;
-                extracted.visit(*table, rows.get_or_insert_with(|| R::new(*table)));
+                let added = extracted.row_count(*table);
+                *count += added as u64;
+                extracted.visit(*table, rows.get_or_insert_with(|| R::new(*table, added * alike)));
             }
             let parent = Link(ledger.sequence().saturating_sub(1), *ledger.parent_hash());
             piece.ends = Some((piece.ends.map_or(parent, |ends| ends.0), Link(ledger.sequence(), *ledger.hash())));

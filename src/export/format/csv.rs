@@ -83,8 +83,8 @@ impl Visitor for Csv {
 }
 
 impl Rows for Csv {
-    fn new(table: Table) -> Self {
-        Self { columns: table.columns(), out: TextBuffer::default() }
+    fn new(table: Table, expected: usize) -> Self {
+        Self { columns: table.columns(), out: TextBuffer::for_rows(expected) }
     }
 }
 
@@ -106,7 +106,7 @@ mod tests {
     fn field(kind: ColumnType, text: &str) -> String {
         let columns = Table::ALL.into_iter().flat_map(Table::columns);
         let column = columns.into_iter().find(|column| column.kind == kind).unwrap();
-        let mut csv = Csv { columns: std::slice::from_ref(column), out: TextBuffer::default() };
+        let mut csv = Csv { columns: std::slice::from_ref(column), out: TextBuffer::for_rows(1) };
         csv.cell(0, Cell::Text(text));
         String::from_utf8(csv.into_bytes()).unwrap()
     }

@@ -64,8 +64,8 @@ impl Visitor for JsonLines {
 }
 
 impl Rows for JsonLines {
-    fn new(table: Table) -> Self {
-        Self { leads: &LEADS[table as usize], out: TextBuffer::default() }
+    fn new(table: Table, expected: usize) -> Self {
+        Self { leads: &LEADS[table as usize], out: TextBuffer::for_rows(expected) }
     }
 }
 

@@ -58,7 +58,8 @@ impl FromStr for Format {
 
 /// Some rows of one table, on their way to a file.
 pub(super) trait Rows: Visitor + Send + 'static {
-    fn new(table: Table) -> Self;
+    /// With room for about `expected` rows.
+    fn new(table: Table, expected: usize) -> Self;
 }
 
 /// An open file of one table. Its methods block.

@@ -1,7 +1,7 @@
 //! Parquet files, whose columns are encoded side by side as rows arrive.
 
 use std::io;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 use parquet::arrow::ArrowWriter;
@@ -22,9 +22,6 @@ use crate::storage::Draft;
 const GROUP_ROWS: usize = 250_000;
 const GROUP_BYTES: usize = 32 << 20;
 
-static SETTINGS: LazyLock<[(SchemaRef, WriterProperties); Table::ALL.len()]> =
-    LazyLock::new(|| Table::ALL.map(|table| (Arc::new(columns::schema(table)), properties(table))));
-
 pub(in crate::export) struct Parquet {
     schema: SchemaRef,
     file: SerializedFileWriter<Draft>,
@@ -38,8 +35,8 @@ impl TableFile for Parquet {
     type Rows = Columns;
 
     fn create(table: Table, draft: Draft) -> io::Result<Self> {
-        let (schema, properties) = SETTINGS[table as usize].clone();
-        // Parquet's own types say it all, and readers should not see that our strings have 64-bit offsets.
+        let (schema, properties) = (Arc::new(columns::schema(table).map_err(io::Error::other)?), properties(table));
+        // Parquet's own types say it all, and readers should not see how we held strings in memory.
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let (file, factory) =
             ArrowWriter::try_new_with_options(draft, schema.clone(), options)?.into_serialized_writer()?;
@@ -50,7 +47,7 @@ impl TableFile for Parquet {
         if self.group.is_empty() {
             self.group = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
-        let arrays = rows.finish();
+        let arrays = rows.finish().map_err(io::Error::other)?;
         self.group_rows += arrays.first().map_or(0, |array| array.len());
         self.group.par_iter_mut().zip(&self.schema.fields()[..]).zip(arrays).try_for_each(
             |((writer, field), array)| compute_leaves(field, &array)?.iter().try_for_each(|leaf| writer.write(leaf)),
@@ -80,15 +77,30 @@ impl Parquet {
     }
 }
 
+/// Level 3 of zstd saves under 1% on mainnet, and level -1 costs 45%.
 fn properties(table: Table) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_statistics_enabled(EnabledStatistics::Chunk);
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_write_batch_size(8192);
     for column in table.columns() {
+        let path = || ColumnPath::from(column.name);
+        properties = properties.set_column_dictionary_enabled(path(), has_few_values(column.kind));
         if matches!(column.kind, ColumnType::Json | ColumnType::Base64) {
-            properties =
-                properties.set_column_statistics_enabled(ColumnPath::from(column.name), EnabledStatistics::None);
+            properties = properties.set_column_statistics_enabled(path(), EnabledStatistics::None);
         }
     }
     properties.build()
+}
+
+/// For the others, a dictionary costs time and is no smaller than zstd alone.
+fn has_few_values(kind: ColumnType) -> bool {
+    use ColumnType as Kind;
+    match kind {
+        Kind::I32 | Kind::U32 | Kind::Time | Kind::Address | Kind::Enum | Kind::Text | Kind::Digits | Kind::List => {
+            true
+        }
+        Kind::Bool | Kind::I64 | Kind::U64 | Kind::Amount | Kind::Decimal => false,
+        Kind::Hex | Kind::Base64 | Kind::String | Kind::Json => false,
+    }
 }

@@ -34,7 +34,6 @@ impl<F: TextFormat> TableFile for Lines<F> {
     }
 }
 
-#[derive(Default)]
 pub(super) struct TextBuffer {
     pub(super) bytes: Vec<u8>,
     /// All rows of a ledger have the same time, which is dear to format.
@@ -42,6 +41,11 @@ pub(super) struct TextBuffer {
 }
 
 impl TextBuffer {
+    /// Growing would copy, while room that is never used costs nothing.
+    pub(super) fn for_rows(expected: usize) -> Self {
+        Self { bytes: Vec::with_capacity(expected * 1500), last_time: None }
+    }
+
     #[inline]
     pub(super) fn put(&mut self, text: &str) {
         self.bytes.extend_from_slice(text.as_bytes());
