@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::format::Rows;
 use super::output::Link;
@@ -55,33 +55,29 @@ pub(super) struct Piece<R> {
     pub(super) failure: Option<ExportError>,
 }
 
-/// The pieces of `ledgers`. Once the last is appended, no file stays open.
-pub(super) fn pieces<R: Rows>(
+/// Gives `consume` the pieces of `ledgers`, and keeps the cores fed while it is busy.
+///
+/// No file stays open after the last piece. The source is stopped before this returns, as a node must be.
+pub(super) async fn with_pieces<R: Rows, F: Future>(
     ledgers: Ledgers,
     plan: Plan,
     urgency: Urgency,
-    options: extract::Options,
-    stop: CancellationToken,
-) -> impl Stream<Item = Piece<R>> {
+    options: &extract::Options,
+    stop: &CancellationToken,
+    consume: impl FnOnce(BoxStream<'static, Piece<R>>) -> F,
+) -> F::Output {
     let (sender, mut started) = mpsc::channel(rayon::current_num_threads().min(MAX_JOBS_AHEAD));
-    // A task of its own keeps the cores fed while the consumer is busy.
-    let feeder = AbortOnDropHandle::new(tokio::spawn(async move {
-        let mut jobs = Box::pin(jobs(ledgers, plan, urgency, stop));
+    let feeding = async move {
+        let mut jobs = Box::pin(jobs(ledgers, plan, urgency, stop.clone()).take_until(sender.closed()));
         while let Some(job) = jobs.next().await
             && let Ok(slot) = sender.reserve().await
         {
             let options = options.clone();
             slot.send(on_any_core(move || job.run(&options)));
         }
-    }));
-    async_stream::stream! {
-        while let Some(piece) = started.recv().await {
-            yield piece.await;
-        }
-        if let Err(error) = feeder.await && error.is_panic() {
-            std::panic::resume_unwind(error.into_panic());
-        }
-    }
+    };
+    let pieces = futures::stream::poll_fn(move |context| started.poll_recv(context)).then(std::convert::identity);
+    futures::join!(consume(pieces.boxed()), feeding).0
 }
 
 /// Starts `work` on rayon's threads, which end the process if it panics.

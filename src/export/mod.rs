@@ -31,11 +31,10 @@ mod stream;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
-use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -43,7 +42,7 @@ pub use self::error::ExportError;
 use self::files::OpenFiles;
 use self::format::{Csv, JsonLines, Lines, Parquet, TableFile};
 pub use self::format::{Format, UnknownFormat};
-use self::jobs::{Urgency, on_any_core, pieces};
+use self::jobs::{Urgency, on_any_core, with_pieces};
 use self::manifest::Manifest;
 use self::output::Output;
 use self::plan::Plan;
@@ -107,7 +106,8 @@ pub struct Export<'a> {
     started: Option<Ledgers>,
     range: LedgerRange,
     network: Network,
-    manifest: Manifest,
+    /// Unless the output has it.
+    manifest: Option<Manifest>,
     output: Output,
     plan: Plan,
     options: ExportOptions,
@@ -127,7 +127,7 @@ impl<'a> Export<'a> {
         let (network, started) = network_of(source, range).await?;
         let (manifest, is_established) = Manifest::settle(&storage, &network, &options).await?;
         let output = Output { storage, format: options.format, ledgers_per_file: manifest.ledgers_per_file };
-        let listed = |table| futures::TryFutureExt::map_ok(output.published(table), move |files| (table, files));
+        let listed = |table| output.published(table).map_ok(move |files| (table, files));
         let published = try_join_all(options.tables.iter().map(listed)).await?;
         if !is_established && published.iter().any(|(_, files)| !files.is_empty()) {
             // A shard that started at the same time may have written both since.
@@ -145,6 +145,7 @@ impl<'a> Export<'a> {
         let whole = range.first..=range.last.unwrap_or(u32::MAX);
         let wanted = options.shard.map_or(Some(whole.clone()), |shard| shard.share(whole, output.ledgers_per_file));
         let plan = Plan::new(wanted, &published, output.ledgers_per_file);
+        let manifest = (!is_established).then_some(manifest);
         Ok(Self { source, started, range, network, manifest, output, plan, options })
     }
 
@@ -182,17 +183,18 @@ impl<'a> Export<'a> {
         stop: &CancellationToken,
         mut progress: impl FnMut(LedgerDone),
     ) -> Result<BTreeMap<Table, u64>, ExportError> {
-        self.manifest.establish(&self.output.storage).await?;
+        if let Some(manifest) = &self.manifest {
+            manifest.establish(&self.output.storage).await?;
+        }
         self.output.sweep().await?;
         let ledgers = self.ledgers();
         let Self { range, output, plan, options, .. } = self;
         let urgency = if range.last.is_none() { Urgency::After(options.publish_every) } else { Urgency::Never };
-        let mut counts: BTreeMap<_, _> = options.tables.iter().map(|table| (table, 0)).collect();
 
+        let mut files = OpenFiles::<F>::new(output.clone());
         let (finished, mut to_publish) = mpsc::channel(1);
-        let writing = async {
-            let (finished, mut files) = (finished, OpenFiles::<F>::new(output.clone()));
-            let mut pieces = pin!(pieces(ledgers, plan, urgency, options.rows, stop.clone()));
+        let writing = with_pieces(ledgers, plan, urgency, &options.rows, stop, |mut pieces| async move {
+            let mut counts: BTreeMap<_, _> = options.tables.iter().map(|table| (table, 0)).collect();
             while let Some(mut piece) = pieces.next().await {
                 let ended;
                 (ended, files, piece) = on_any_core(move || (files.append(&mut piece), files, piece)).await;
@@ -205,8 +207,8 @@ impl<'a> Export<'a> {
                 }
                 piece.failure.map_or(Ok(()), Err)?;
             }
-            Ok(())
-        };
+            Ok(counts)
+        });
         let publishing = async {
             while let Some(files) = to_publish.recv().await {
                 output.publish(files).await?;
@@ -214,8 +216,7 @@ impl<'a> Export<'a> {
             Ok::<_, ExportError>(())
         };
         // What was finished before a failure is still published.
-        let (written, ()): (Result<(), ExportError>, _) = futures::try_join!(async { Ok(writing.await) }, publishing)?;
-        written.map(|()| counts)
+        futures::try_join!(writing.map(Ok), publishing)?.0
     }
 
     /// At least the missing ledgers.

@@ -17,6 +17,7 @@ use super::{ExportError, Format, manifest};
 use crate::extract::Table;
 use crate::storage::{Draft, Storage, StorageError};
 
+const HASHES: &str = "_hashes";
 const FILES_PER_FOLDER: u32 = 100;
 
 #[derive(Clone)]
@@ -91,13 +92,9 @@ impl Output {
 
     /// Removes the drafts of exports that were killed.
     pub(super) async fn sweep(&self) -> Result<(), StorageError> {
-        let Some(root) = self.storage.folder() else { return Ok(()) };
-        for folder in Table::ALL.map(Table::name).into_iter().chain([HASHES]).map(|name| root.join(name)) {
-            if folder.is_dir() {
-                Storage::local(&folder)?.sweep().await?;
-            }
-        }
-        Ok(())
+        self.storage
+            .sweep_within(|folder| folder == HASHES || Table::ALL.iter().any(|table| folder == table.name()))
+            .await
     }
 
     /// Makes `files` appear, unless they are from another chain than their neighbours or overlap them.
@@ -154,8 +151,6 @@ impl Output {
         ExportError::Conflict { location: self.storage.describe(name), cause }
     }
 }
-
-const HASHES: &str = "_hashes";
 
 fn overlap(one: &RangeInclusive<u32>, other: &RangeInclusive<u32>) -> bool {
     one.start() <= other.end() && other.start() <= one.end()

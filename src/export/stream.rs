@@ -2,13 +2,13 @@
 
 use std::io::Write;
 use std::num::NonZeroU32;
-use std::pin::pin;
 
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 
 use super::format::{Csv, JsonLines, TextFormat};
-use super::jobs::{Piece, Urgency, pieces};
+use super::jobs::{Piece, Urgency, with_pieces};
 use super::plan::Plan;
 use super::{ExportError, ExportOptions, Format, LedgerDone};
 use crate::extract::Table;
@@ -32,23 +32,27 @@ pub async fn stream(
         return Err(ExportError::Impossible("shards need a folder to share: give a stream a range of its own"));
     }
     let plan = Plan::new(Some(range.first..=u32::MAX), &[(table, Vec::new())], NonZeroU32::MAX);
-    let (ledgers, rows, stop) = (source::read(source, range, None), options.rows.clone(), stop.clone());
+    let (ledgers, rows) = (|| source::read(source, range, None), &options.rows);
     match options.format {
         Format::Parquet => Err(ExportError::Impossible("Parquet cannot be streamed: choose jsonl or csv")),
         Format::JsonLines => {
-            write::<JsonLines>(pieces(ledgers, plan, Urgency::AtOnce, rows, stop), table, out, progress).await
+            let consume = |pieces| write::<JsonLines>(pieces, table, out, progress);
+            with_pieces(ledgers(), plan, Urgency::AtOnce, rows, stop, consume).await
         }
-        Format::Csv => write::<Csv>(pieces(ledgers, plan, Urgency::AtOnce, rows, stop), table, out, progress).await,
+        Format::Csv => {
+            let consume = |pieces| write::<Csv>(pieces, table, out, progress);
+            with_pieces(ledgers(), plan, Urgency::AtOnce, rows, stop, consume).await
+        }
     }
 }
 
 async fn write<F: TextFormat>(
-    pieces: impl futures::Stream<Item = Piece<F>>,
+    mut pieces: BoxStream<'static, Piece<F>>,
     table: Table,
     mut out: impl Write + Send + 'static,
     mut progress: impl FnMut(LedgerDone),
 ) -> Result<u64, ExportError> {
-    let (mut pieces, mut header, mut total) = (pin!(pieces), Some(F::header(table).into_bytes()), 0);
+    let (mut header, mut total) = (Some(F::header(table).into_bytes()), 0);
     while let Some(Piece { ledgers, tables, failure, .. }) = pieces.next().await {
         if let Some(&LedgerDone { sequence, .. }) = ledgers.first() {
             total += tables.iter().map(|(_, count, _)| count).sum::<u64>();

@@ -1,5 +1,6 @@
 //! Folders on disk. A file is written as a *draft* beside its place, synced, and then renamed.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -126,8 +127,8 @@ pub(super) fn swap(path: &Path, old: &[u8], new: &[u8]) -> io::Result<bool> {
     Ok(fs::read(path)? == old && publish(draft, path, true)?)
 }
 
-/// Removes the drafts under `folder` whose writers were killed.
-pub(super) fn sweep(folder: &Path) -> io::Result<()> {
+/// Removes the drafts whose writers were killed, from `folder` and from all below the subfolders that it `enters`.
+pub(super) fn sweep(folder: &Path, enters: &dyn Fn(&OsStr) -> bool) -> io::Result<()> {
     for entry in entries(folder)? {
         let entry = entry?;
         if entry.file_name().to_str().is_some_and(|name| name.starts_with('.') && name.ends_with(DRAFT_SUFFIX)) {
@@ -136,9 +137,9 @@ pub(super) fn sweep(folder: &Path) -> io::Result<()> {
             {
                 _ = fs::remove_file(entry.path());
             }
-        } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+        } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) && enters(&entry.file_name()) {
             // It may be someone else's, such as lost+found.
-            _ = sweep(&entry.path());
+            _ = sweep(&entry.path(), &|_| true);
         }
     }
     Ok(())

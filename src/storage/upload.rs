@@ -1,5 +1,6 @@
 //! Writing files, whole or not at all.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -91,8 +92,13 @@ impl Storage {
 
     /// Removes what killed writers left on disk, in every subfolder. Running writers are not disturbed.
     pub async fn sweep(&self) -> Result<(), StorageError> {
+        self.sweep_within(|_| true).await
+    }
+
+    /// The same, but of the subfolders only in those that it `enters`.
+    pub(crate) async fn sweep_within(&self, enters: fn(&OsStr) -> bool) -> Result<(), StorageError> {
         match self.0.folder.clone() {
-            Some(folder) => self.on_disk("", move || local::sweep(&folder)).await,
+            Some(folder) => self.on_disk("", move || local::sweep(&folder, &enters)).await,
             None => Ok(()),
         }
     }

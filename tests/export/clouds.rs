@@ -98,22 +98,22 @@ mod long {
         running
     }
 
-    /// `root` holds the sample's lake in `lake`. `file_url` gives the address of a file under it.
-    async fn serves_as_lake_and_output(root: &str, environment: &[(&str, String)], file_url: impl Fn(&str) -> String) {
+    /// `lake` holds the sample.
+    fn extract_in_steps(lake: &str, out: &str, environment: &[(&str, String)]) {
         let extract = |range: &str| {
-            let arguments = format!("extract datalake {range} {FLAGS} --url {root}/lake --out {root}/out");
+            let arguments = format!("extract datalake {range} {FLAGS} --url {lake} --out {out}");
             run(firestellar(&arguments).envs(environment.iter().cloned()))
         };
         extract("2 --stop-block 199").succeeded();
         assert!(extract("2 --stop-block latest").succeeded().stderr.contains("ledgers to do: 200 to 327"));
         extract("2 --stop-block 400").failed(1, &["the lake ends at ledger 327"]);
-        for (name, content) in Out::of(&format!("sample --stop-block 327 {FLAGS}")).files() {
-            let client = reqwest::Client::builder().no_proxy().build().unwrap();
-            let reply = client.get(file_url(&format!("out/{name}"))).send().await.unwrap();
-            assert!(reply.bytes().await.unwrap() == content, "{name}");
-        }
     }
 
+    fn expected() -> Out {
+        Out::of(&format!("sample --stop-block 327 {FLAGS}"))
+    }
+
+    /// The emulator refuses plain uploads through the XML API, so it is only the lake.
     #[tokio::test]
     #[ignore = "needs fake-gcs-server"]
     async fn google_cloud_storage() {
@@ -127,8 +127,9 @@ mod long {
                 .arg(seed.path(""))
         });
         let base = format!("http://127.0.0.1:{port}");
-        let environment = [("GOOGLE_BASE_URL", base.clone()), ("GOOGLE_BEARER_TOKEN", "test".into())];
-        serves_as_lake_and_output("gs://bucket", &environment, |name| format!("{base}/bucket/{name}")).await;
+        let (out, environment) = (Out::new(), [("GOOGLE_BASE_URL", base), ("GOOGLE_BEARER_TOKEN", "test".into())]);
+        extract_in_steps("gs://bucket/lake", out.path("").to_str().unwrap(), &environment);
+        out.assert_equals(&expected());
     }
 
     #[tokio::test]
@@ -144,7 +145,11 @@ mod long {
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/export/fill_azurite.py");
         let token = run(python().args([script, &endpoint, key]).arg(lake.path())).succeeded().stdout;
         let environment = [("AZURE_STORAGE_ENDPOINT", endpoint.clone()), ("AZURE_STORAGE_KEY", key.into())];
-        let file_url = |name: &str| format!("{endpoint}/box/{name}?{}", token.trim());
-        serves_as_lake_and_output("az://account.box", &environment, file_url).await;
+        extract_in_steps("az://account.box/lake", "az://account.box/out", &environment);
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        for (name, content) in expected().files() {
+            let reply = client.get(format!("{endpoint}/box/out/{name}?{}", token.trim())).send().await.unwrap();
+            assert!(reply.bytes().await.unwrap() == content, "{name}");
+        }
     }
 }

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use firestellar::export::{Export, ExportError, ExportOptions, Format};
 use firestellar::extract::Table;
+use firestellar::ledger::Ledger;
 use firestellar::source::{DataLakeSource, FileSource, LedgerRange, Source};
 use firestellar::storage::Storage;
 
-use crate::support::lake::{Lake, LakeServer};
+use crate::support::lake::{Fault, Lake, LakeServer};
 use crate::support::process::{Running, Signal};
 use crate::support::{framed, sample, standalone};
 use crate::{Out, files_under, sample_lines};
@@ -131,6 +132,17 @@ fn shards_together_equal_one_run() {
     }
 }
 
+#[test]
+fn a_stopped_shard_does_not_pass_for_a_finished_one() {
+    let (lake, out) = (Lake::of_sample(1, 1000), Out::new());
+    let server = LakeServer::start(lake.path());
+    server.site().broken = Some(("--5.xdr".into(), Fault::Hang));
+    let arguments = format!("datalake 2 --stop-block 9 --url {} --shard 0/1", server.url);
+    let mut running = Running::start(&mut out.command(&arguments));
+    running.wait_for_log("ledgers to do");
+    running.stop(Signal::TERM).failed(1, &["shard 0/1 was stopped"]);
+}
+
 #[tokio::test]
 async fn of_two_exports_that_race_for_the_same_ledgers_one_is_refused() {
     let (out, source) = (Out::new(), FileSource::sample(Default::default()).unwrap());
@@ -180,11 +192,14 @@ fn a_requested_stop_publishes_what_is_written() {
 #[test]
 fn a_file_that_ends_before_the_output_does_is_no_fault() {
     let (out, input) = (Out::new(), tempfile::NamedTempFile::new().unwrap());
-    out.extract("sample --format jsonl --tables ledgers --start-block 30").succeeded();
-    // Its first ledgers have no transaction to show the network.
-    fs::write(&input, framed(&sample()[..120])).unwrap();
+    out.extract("sample --format jsonl --tables ledgers --start-block 110").succeeded();
+    // Its first ledger has no transaction to show the network.
+    let ledgers = sample();
+    let is_empty = |xdr: &Vec<u8>| Ledger::parse(xdr, &standalone()).unwrap().proven_network().is_none();
+    let start = ledgers[..100].iter().position(is_empty).unwrap();
+    fs::write(&input, framed(&ledgers[start..150])).unwrap();
     for _ in 0..2 {
         out.extract(&format!("file {} --format jsonl --tables ledgers", input.path().display())).succeeded();
     }
-    out.assert_has(&[Table::Ledgers], 2..=330);
+    out.assert_has(&[Table::Ledgers], start as u32 + 2..=330);
 }

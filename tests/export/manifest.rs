@@ -73,7 +73,7 @@ fn another_chain_of_the_same_network_is_refused() {
 #[test]
 fn the_network_of_ledgers_without_transactions_is_not_guessed() {
     let (out, input) = (Out::new(), tempfile::NamedTempFile::new().unwrap());
-    fs::write(&input, framed(&sample()[..1])).unwrap();
+    fs::write(&input, framed(&sample()[298..])).unwrap();
     let arguments = format!("file {}", input.path().display());
     out.extract(&arguments).failed(1, &["state the network"]);
     out.extract(&format!("{arguments} --network testnet")).succeeded();

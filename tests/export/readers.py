@@ -24,6 +24,7 @@ ARROW_TYPES = {
     "VARCHAR": "string",
     "VARCHAR[]": "list<element: string not null>",
 }
+NUMBER_OR_BASE64 = re.compile(r"-[\d.]+|\+[A-Za-z\d+/]{3}([A-Za-z\d+/=]{4})+|\+[A-Za-z\d+/][A-Za-z\d+/=]=")
 
 
 def connect():
@@ -83,7 +84,7 @@ def compare(out):
         csv.field_size_limit(1 << 30)
         for path in out.glob(f"{table}/**/*.csv"):
             for cell in (cell for row in csv.reader(path.open(newline="")) for cell in row):
-                assert not cell.lstrip().startswith(tuple("=+-@")) or re.fullmatch(r"-[\d.]+", cell), (table, cell)
+                assert not cell.lstrip().startswith(tuple("=+-@")) or NUMBER_OR_BASE64.fullmatch(cell), (table, cell)
     return report | {"largest": str(report["largest"])}
 
 
