@@ -6,14 +6,13 @@ use std::time::{Duration, Instant};
 
 use firestellar::export::{Export, ExportError, ExportOptions, Format};
 use firestellar::extract::Table;
-use firestellar::ledger::Ledger;
 use firestellar::source::{DataLakeSource, FileSource, LedgerRange, Source};
 use firestellar::storage::Storage;
 
 use crate::support::lake::{Fault, Lake, LakeServer};
 use crate::support::process::{Running, Signal};
 use crate::support::{framed, sample, standalone};
-use crate::{Out, files_under, sample_lines};
+use crate::{Out, files_under, first_empty_ledger, sample_lines};
 
 const SOME: [Table; 3] = [Table::Ledgers, Table::Transactions, Table::Ttl];
 
@@ -87,7 +86,9 @@ async fn any_series_of_ranges_and_tables_gives_each_row_once() {
 #[test]
 fn killed_at_50_random_moments_it_equals_one_clean_run() {
     let lake = Lake::of_sample(1, 1000);
-    let arguments = format!("datalake 2 --stop-block 330 --url {} --ledgers-per-file 40", lake.url());
+    let tables = "ledgers,transactions,trades,token_transfers,contract_code";
+    let arguments =
+        format!("datalake 110 --stop-block 330 --url {} --ledgers-per-file 25 --tables {tables}", lake.url());
     let started = Instant::now();
     let clean = Out::of(&arguments);
     let (clean_files, mut horizon) = (clean.files(), started.elapsed() / 3);
@@ -194,12 +195,9 @@ fn a_file_that_ends_before_the_output_does_is_no_fault() {
     let (out, input) = (Out::new(), tempfile::NamedTempFile::new().unwrap());
     out.extract("sample --format jsonl --tables ledgers --start-block 110").succeeded();
     // Its first ledger has no transaction to show the network.
-    let ledgers = sample();
-    let is_empty = |xdr: &Vec<u8>| Ledger::parse(xdr, &standalone()).unwrap().proven_network().is_none();
-    let start = ledgers[..100].iter().position(is_empty).unwrap();
-    fs::write(&input, framed(&ledgers[start..150])).unwrap();
+    fs::write(&input, framed(&sample()[first_empty_ledger() as usize - 2..150])).unwrap();
     for _ in 0..2 {
         out.extract(&format!("file {} --format jsonl --tables ledgers", input.path().display())).succeeded();
     }
-    out.assert_has(&[Table::Ledgers], start as u32 + 2..=330);
+    out.assert_has(&[Table::Ledgers], first_empty_ledger()..=330);
 }

@@ -104,6 +104,11 @@ fn files_under(folder: &Path) -> Vec<PathBuf> {
     paths.into_iter().flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
+/// The sample's first ledger without a transaction.
+fn first_empty_ledger() -> u32 {
+    (2..).find(|&sequence| sample_lines(Table::Transactions, [sequence]).is_empty()).unwrap()
+}
+
 /// The library's rows for these ledgers of the sample, as serde writes them.
 fn sample_lines(table: Table, ledgers: impl IntoIterator<Item = u32>) -> String {
     static TABLES: std::sync::LazyLock<Vec<BTreeMap<String, String>>> = std::sync::LazyLock::new(|| {

@@ -4,8 +4,8 @@ use std::fs;
 
 use firestellar::extract::Table;
 
-use crate::Out;
 use crate::support::{framed, sample};
+use crate::{Out, first_empty_ledger};
 
 const FIRST_RUN: &str = "sample --format jsonl --tables ledgers --stop-block 20";
 const SECOND_RUN: &str = "sample --format jsonl --tables ledgers --stop-block 40";
@@ -73,7 +73,7 @@ fn another_chain_of_the_same_network_is_refused() {
 #[test]
 fn the_network_of_ledgers_without_transactions_is_not_guessed() {
     let (out, input) = (Out::new(), tempfile::NamedTempFile::new().unwrap());
-    fs::write(&input, framed(&sample()[298..])).unwrap();
+    fs::write(&input, framed(&sample()[first_empty_ledger() as usize - 2..][..1])).unwrap();
     let arguments = format!("file {}", input.path().display());
     out.extract(&arguments).failed(1, &["state the network"]);
     out.extract(&format!("{arguments} --network testnet")).succeeded();

@@ -112,3 +112,24 @@ fn the_documented_queries_answer_their_questions() {
         assert!(page.contains(&row), "{row}");
     }
 }
+
+mod long {
+    use super::*;
+    use crate::support::long_chain::{self, FIRST, MAINNET};
+
+    #[test]
+    #[ignore = "needs DuckDB and ../shared"]
+    fn a_file_of_several_row_groups_equals_its_json() {
+        let (out, lake) = (Out::new(), long_chain::lake(MAINNET, 300, &[]));
+        let source = format!("datalake {FIRST} --stop-block latest --url {}", lake.display());
+        let digest = |format: &str| {
+            out.extract(&format!("{source} --ledgers-per-file 100000 --tables contract_events --format {format}"))
+                .succeeded();
+            let mut views = firestellar(&format!("tables contract_events --format {format} --views"));
+            run(views.arg(out.path(""))).succeeded().stdout + "SELECT count(*), sum(hash(e)) FROM contract_events e"
+        };
+        let groups = "SELECT max(row_group_id) FROM parquet_metadata('contract_events/**/*.parquet')";
+        let answers = readers(&out.path(""), &["query", &digest("parquet"), &digest("jsonl"), groups]);
+        assert!(answers[0] == answers[1] && answers[2][0][0] != "0", "{answers}");
+    }
+}

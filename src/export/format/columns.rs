@@ -43,10 +43,11 @@ struct Repeating {
 /// Fills `$builder` with nulls up to `$rows`, and yields it.
 macro_rules! padded {
     ($builder:expr, $rows:expr) => {{
-        if $builder.len() < $rows {
-            $builder.append_nulls($rows - $builder.len());
+        let builder = $builder;
+        if builder.len() < $rows {
+            builder.append_nulls($rows - builder.len());
         }
-        $builder
+        builder
     }};
 }
 
