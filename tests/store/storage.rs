@@ -1,9 +1,14 @@
 //! Locations, and what every kind of storage promises.
 
+use std::net::TcpListener;
+use std::sync::mpsc;
+
 use bytes::Bytes;
 use firestellar::storage::Storage;
 use futures::TryStreamExt;
 
+use crate::support::process::{firestellar, run};
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::{PUBLIC_BUCKET, S3Server};
 
 async fn names(storage: &Storage, after: &str) -> Vec<String> {
@@ -88,5 +93,27 @@ fn names_and_errors_hold_no_secret() {
     ] {
         let error = Storage::open(&location).unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn google_and_azure_urls_reach_their_bucket_and_prefix() {
+    let (idle, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
+    let (proxy, (sender, requests)) = (Proxy::start(idle.local_addr().unwrap().port()), mpsc::channel());
+    proxy.misbehave(move |_, line| {
+        sender.send(line.replace("%2F", "/").replace("%2E", ".")).unwrap();
+        Fault::Status(403)
+    });
+    let endpoint = format!("http://127.0.0.1:{}", proxy.port);
+    let account = serde_json::json!({
+        "gcs_base_url": endpoint, "disable_oauth": true, "client_email": "", "private_key": "", "private_key_id": "",
+    });
+    for url in ["gs://bucket/some/prefix?project=payer", "az://account.bucket/some/prefix"] {
+        let mut command = firestellar(&format!("tool-decode-block {url} 120"));
+        command.env("HOME", folder.path()).env("GOOGLE_SERVICE_ACCOUNT_KEY", account.to_string());
+        command.env("AZURE_STORAGE_ENDPOINT", &endpoint).env("AZURE_STORAGE_KEY", "aHVudGVyMg==");
+        let failed = run(&mut command).failed(1, &["/some/prefix/0000000100.dbin.zst", "403"]);
+        assert!(!failed.stderr.contains("aHVudGVyMg"));
+        assert_eq!(requests.recv().unwrap(), "GET /bucket/some/prefix/0000000100.dbin.zst HTTP/1.1");
     }
 }

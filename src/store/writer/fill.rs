@@ -78,12 +78,18 @@ impl StoreWriter {
     }
 
     async fn next(&mut self, ledgers: &mut Ledgers, stop: &CancellationToken) -> Result<Option<Ledger<'static>>> {
-        loop {
-            match stop.run_until_cancelled(tokio::time::timeout(PAUSE, ledgers.next())).await {
-                None => return Ok(None),
-                Some(Ok(ledger)) => return Ok(ledger.transpose()?),
-                Some(Err(_silent)) => self.flush().await?,
+        let mut next = std::pin::pin!(stop.run_until_cancelled(ledgers.next()));
+        let next = match tokio::time::timeout(PAUSE, &mut next).await {
+            Ok(next) => next,
+            Err(_silent) => {
+                self.pause().await?;
+                // A write that fails must not go unseen for as long as the source is silent.
+                tokio::select! {
+                    next = next => next,
+                    Err(error) = self.settle() => return Err(error),
+                }
             }
-        }
+        };
+        Ok(next.flatten().transpose()?)
     }
 }

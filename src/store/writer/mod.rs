@@ -163,11 +163,8 @@ impl StoreWriter {
 
     /// Stores every block taken so far. Call it when the source pauses: the rest of the bundle is then loose.
     pub async fn flush(&mut self) -> Result<()> {
-        self.paused = self.tip.is_some();
-        self.loosen().await?;
-        self.files.join().await?;
-        self.bundles.join().await?;
-        self.merger.join().await
+        self.pause().await?;
+        self.settle().await
     }
 
     /// Stores every block taken, and merges and removes one-block files where that is due.
@@ -178,6 +175,16 @@ impl StoreWriter {
         self.flush().await?;
         self.tidy().await?;
         self.merger.join().await
+    }
+
+    async fn pause(&mut self) -> Result<()> {
+        self.paused = self.tip.is_some();
+        self.loosen().await
+    }
+
+    /// Waits for the writes that are on their way. They go on if this is cancelled.
+    async fn settle(&mut self) -> Result<()> {
+        tokio::try_join!(self.files.join(), self.bundles.join(), self.merger.join()).map(drop)
     }
 
     /// Turns the unfinished bundle into one-block files.
