@@ -45,6 +45,8 @@ spec:
       containers:
         - name: firestellar
           image: ghcr.io/OWNER/firestellar:VERSION
+          # When its source pauses, `store` keeps the open bundle's blocks under this folder.
+          workingDir: /tmp
           args:
             - $(VERB)
             - datalake

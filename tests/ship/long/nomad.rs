@@ -50,9 +50,10 @@ impl Nomad {
             data = folder.path().join("data"),
         );
         fs::write(folder.path().join("agent.hcl"), config).unwrap();
-        // As root, Nomad would set up cgroups. And its tasks outlive it, unless their process namespace ends with it.
+        // Nomad's tasks outlive it, unless their process namespace ends with it. It gets no cgroups and is not root.
+        let confined = r#"mount -t tmpfs none /sys/fs/cgroup && exec unshare --map-user=1000 --map-group=1000 "$@""#;
         let mut command = Command::new("unshare");
-        command.args(["--map-user=1000", "--map-group=1000", "--pid", "--mount-proc", "--kill-child"]);
+        command.args(["--map-root-user", "--pid", "--mount-proc", "--kill-child", "sh", "-c", confined, "sh"]);
         command.arg(tool("nomad")).args(["agent", "-config=agent.hcl"]).current_dir(&folder);
         let (agent, address) = (Running::start(&mut command), format!("http://127.0.0.1:{http}"));
         let mut nomad = Self { agent, address, _folder: folder };
@@ -143,12 +144,15 @@ fn four_shards_of_which_one_is_killed_give_a_single_runs_result() {
         proxy.always(Fault::None);
         nomad.wait_for(&[(0, "complete"), (1, "complete"), (2, "failed"), (2, "complete"), (3, "complete")]);
 
-        // A stop saves what is open. Rows are then cut at one more place, and blocks also have one-block files.
         match (verb, signal) {
-            (_, "SIGKILL") => assert_same_objects(&s3, &sharded, &single),
+            // Blocks from before a pause or a stop also have one-block files, until the next bundle exists.
             ("store", _) => assert_same_objects(&s3, &format!("{sharded}/merged"), &format!("{single}/merged")),
+            (_, "SIGKILL") => assert_same_objects(&s3, &sharded, &single),
+            // A stop publishes the open files, so the same rows are cut at one more place.
             _ => assert!(rows(&s3, &sharded) == rows(&s3, &single)),
         }
+        let loose = objects(&s3, &format!("{sharded}/one"));
+        assert!(objects(&s3, &format!("{single}/one")).iter().all(|(name, block)| loose.get(name) == Some(block)));
         nomad.call(&["job", "stop", "-purge", "-detach", JOB]);
         nomad.call(&["system", "gc"]);
     }
