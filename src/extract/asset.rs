@@ -110,13 +110,37 @@ impl fmt::Debug for Asset {
     }
 }
 
+/// An asset as a few words, which hash and compare faster than its XDR type does.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct AssetKey(u128, u128, u128);
+
+impl From<&xdr::Asset> for AssetKey {
+    #[inline]
+    fn from(asset: &xdr::Asset) -> Self {
+        let mut code = [asset.discriminant() as u8; 16];
+        let issuer = match asset {
+            xdr::Asset::Native => return Self(0, 0, 0),
+            xdr::Asset::CreditAlphanum4(asset) => {
+                code[..4].copy_from_slice(&asset.asset_code.0);
+                Address::from(&asset.issuer)
+            }
+            xdr::Asset::CreditAlphanum12(asset) => {
+                code[..12].copy_from_slice(&asset.asset_code.0);
+                Address::from(&asset.issuer)
+            }
+        };
+        let halves = issuer.bytes().as_chunks().0;
+        Self(u128::from_le_bytes(code), u128::from_le_bytes(halves[0]), u128::from_le_bytes(halves[1]))
+    }
+}
+
 /// The assets of one ledger, each rendered once.
 #[derive(Default)]
-pub(super) struct Assets(RefCell<HashMap<xdr::Asset, Asset>>);
+pub(super) struct Assets(RefCell<HashMap<AssetKey, Asset>>);
 
 impl Assets {
     pub(super) fn get(&self, asset: &xdr::Asset) -> Asset {
-        self.0.borrow_mut().entry(asset.clone()).or_insert_with(|| Asset::classic(asset)).clone()
+        self.0.borrow_mut().entry(asset.into()).or_insert_with(|| Asset::classic(asset)).clone()
     }
 
     pub(super) fn held(&self, held: &Held) -> Asset {

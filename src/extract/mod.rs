@@ -101,3 +101,7 @@ pub fn tables(ledger: &Ledger<'_>, wanted: TableSet, options: &Options) -> Resul
         Ok(tables)
     })?
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

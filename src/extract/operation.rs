@@ -24,7 +24,7 @@ pub(super) struct Operation<'a> {
     pub(super) request: Request<'a>,
     /// What it did, if its transaction succeeded.
     pub(super) meta: Option<OperationMeta<'a>>,
-    raw_result: Option<Raw<'a, OperationResult>>,
+    pub(super) raw_result: Option<Raw<'a, OperationResult>>,
     body: OnceCell<OperationBody>,
     result: OnceCell<OperationResult>,
     transitions: OnceCell<Vec<Transition<'a>>>,
@@ -67,7 +67,7 @@ impl<'a> Operation<'a> {
     }
 
     #[inline]
-    pub(super) fn result(&self) -> Result<Option<&OperationResult>> {
+    fn result(&self) -> Result<Option<&OperationResult>> {
         self.raw_result.map(|raw| once(&self.result, || Ok(raw.decode()?))).transpose()
     }
 

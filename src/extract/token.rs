@@ -1,6 +1,7 @@
 //! Assets by their contracts: which contract stands for an asset, and whether one that claims to really does.
 
 use std::cell::RefCell;
+use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 use sha2::{Digest, Sha256};
@@ -9,6 +10,7 @@ use stellar_xdr::{
 };
 
 use super::Asset;
+use super::asset::AssetKey;
 use super::context::Context;
 use super::entries::issued;
 use super::error::Result;
@@ -25,19 +27,19 @@ pub(super) struct Token {
 /// The tokens of one ledger, each hashed once.
 #[derive(Default)]
 pub(super) struct Tokens<'a> {
-    by_asset: RefCell<HashMap<xdr::Asset, Token>>,
+    by_asset: RefCell<HashMap<AssetKey, Token>>,
     by_name: RefCell<HashMap<&'a [u8], Option<Token>>>,
 }
 
 impl<'a> Context<'a> {
     /// The token of a classic asset, whether or not its contract is deployed.
     pub(super) fn token(&self, asset: &xdr::Asset) -> Result<Token> {
-        if let Some(token) = self.tokens.by_asset.borrow().get(asset) {
+        if let Some(token) = self.tokens.by_asset.borrow().get(&asset.into()) {
             return Ok(token.clone());
         }
         let preimage = ContractIdPreimage::Asset(asset.clone()).to_xdr(Limits::none())?;
         let token = Token { asset: self.assets.get(asset), contract: contract_id(self.ledger.network(), &preimage) };
-        self.tokens.by_asset.borrow_mut().insert(asset.clone(), token.clone());
+        self.tokens.by_asset.borrow_mut().insert(asset.into(), token.clone());
         Ok(token)
     }
 
@@ -47,10 +49,8 @@ impl<'a> Context<'a> {
         let Some(name) = name else { return Ok(custom()) };
         let mut by_name = self.tokens.by_name.borrow_mut();
         let token = match by_name.entry(name) {
-            std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-            std::collections::hash_map::Entry::Vacant(new) => {
-                new.insert(parse_asset(name).map(|asset| self.token(&asset)).transpose()?)
-            }
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(parse_asset(name).map(|asset| self.token(&asset)).transpose()?),
         };
         Ok(token.as_ref().filter(|token| token.contract == *contract).cloned().unwrap_or_else(custom))
     }

@@ -64,7 +64,7 @@ table! {
 }
 
 pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<EffectRow>> {
-    let mut rows = Vec::with_capacity(context.ledger.transactions().len() * 2);
+    let mut rows = Vec::with_capacity(context.ledger.transactions().len() * 4);
     context.each_applied(|transaction, operation| {
         Effects { context, writer, transaction, operation, first: rows.len(), rows: &mut rows }.all()
     })?;

@@ -2,7 +2,7 @@ mod calls;
 mod classic;
 mod soroban;
 
-use stellar_xdr::{OperationResult, OperationResultTr};
+use stellar_xdr::{OperationResult, OperationResultCode, OperationType};
 
 use crate::extract::context::Context;
 use crate::extract::error::Result;
@@ -10,6 +10,7 @@ use crate::extract::operation::Operation;
 use crate::extract::render::{Buffer, Label};
 use crate::extract::text::Writer;
 use crate::extract::transaction::Transaction;
+use crate::ledger::Raw;
 
 table! {
     /// One operation, of a successful transaction or a failed one. Which columns it fills depends on its type, and
@@ -146,7 +147,7 @@ pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<Ope
     let mut rows = Vec::with_capacity(count);
     context.each_transaction(|transaction| {
         for operation in transaction.operations()? {
-            let result = operation.result()?;
+            let (outer_code, inner_code) = operation.raw_result.map(result_codes).transpose()?.unzip();
             let row = rows.push_mut(row!(
                 context,
                 OperationRow {
@@ -160,12 +161,8 @@ pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<Ope
                     source_account_muxed: writer.optional(operation.source().muxed()),
                     op_type: operation.request.kind as u32,
                     type_string: operation.request.kind.label(),
-                    operation_result_code: result.map(|result| result.discriminant().label()),
-                    operation_trace_code: if let Some(OperationResult::OpInner(trace)) = result {
-                        Some(trace_code(trace))
-                    } else {
-                        None
-                    },
+                    operation_result_code: outer_code,
+                    operation_trace_code: inner_code.flatten(),
                     created_at: context.closed_at,
                     ..OperationRow::default()
                 }
@@ -177,17 +174,46 @@ pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<Ope
     Ok(rows)
 }
 
-fn trace_code(trace: &OperationResultTr) -> &'static str {
-    macro_rules! label_of {
-        ($($arm:ident),+) => {
-            match trace { $(OperationResultTr::$arm(result) => result.discriminant().label(),)+ }
+/// The outer and the inner code. Reading them in place spares decoding the trades of every result.
+fn result_codes(result: Raw<'_, OperationResult>) -> Result<(&'static str, Option<&'static str>)> {
+    let mut reader = result.reader();
+    let outer: OperationResultCode = reader.arm()?;
+    if outer != OperationResultCode::OpInner {
+        return Ok((outer.label(), None));
+    }
+    macro_rules! inner_code {
+        ($($kind:ident: $code:ident,)+) => {
+            match reader.arm()? { $(OperationType::$kind => reader.arm::<stellar_xdr::$code>()?.label(),)+ }
         };
     }
-    label_of! {
-        CreateAccount, Payment, PathPaymentStrictReceive, ManageSellOffer, CreatePassiveSellOffer, SetOptions,
-        ChangeTrust, AllowTrust, AccountMerge, Inflation, ManageData, BumpSequence, ManageBuyOffer,
-        PathPaymentStrictSend, CreateClaimableBalance, ClaimClaimableBalance, BeginSponsoringFutureReserves,
-        EndSponsoringFutureReserves, RevokeSponsorship, Clawback, ClawbackClaimableBalance, SetTrustLineFlags,
-        LiquidityPoolDeposit, LiquidityPoolWithdraw, InvokeHostFunction, ExtendFootprintTtl, RestoreFootprint
-    }
+    let inner = inner_code! {
+        CreateAccount: CreateAccountResultCode,
+        Payment: PaymentResultCode,
+        PathPaymentStrictReceive: PathPaymentStrictReceiveResultCode,
+        ManageSellOffer: ManageSellOfferResultCode,
+        CreatePassiveSellOffer: ManageSellOfferResultCode,
+        SetOptions: SetOptionsResultCode,
+        ChangeTrust: ChangeTrustResultCode,
+        AllowTrust: AllowTrustResultCode,
+        AccountMerge: AccountMergeResultCode,
+        Inflation: InflationResultCode,
+        ManageData: ManageDataResultCode,
+        BumpSequence: BumpSequenceResultCode,
+        ManageBuyOffer: ManageBuyOfferResultCode,
+        PathPaymentStrictSend: PathPaymentStrictSendResultCode,
+        CreateClaimableBalance: CreateClaimableBalanceResultCode,
+        ClaimClaimableBalance: ClaimClaimableBalanceResultCode,
+        BeginSponsoringFutureReserves: BeginSponsoringFutureReservesResultCode,
+        EndSponsoringFutureReserves: EndSponsoringFutureReservesResultCode,
+        RevokeSponsorship: RevokeSponsorshipResultCode,
+        Clawback: ClawbackResultCode,
+        ClawbackClaimableBalance: ClawbackClaimableBalanceResultCode,
+        SetTrustLineFlags: SetTrustLineFlagsResultCode,
+        LiquidityPoolDeposit: LiquidityPoolDepositResultCode,
+        LiquidityPoolWithdraw: LiquidityPoolWithdrawResultCode,
+        InvokeHostFunction: InvokeHostFunctionResultCode,
+        ExtendFootprintTtl: ExtendFootprintTtlResultCode,
+        RestoreFootprint: RestoreFootprintResultCode,
+    };
+    Ok((outer.label(), Some(inner)))
 }
