@@ -12,7 +12,7 @@ pub enum Error {
     #[error(transparent)]
     Ledger(#[from] LedgerError),
     /// The ledger contradicts itself, so a row cannot be made.
-    #[error("ledger {ledger}, {}table {table}: {cause}", .transaction.as_ref().map_or(String::new(), |hash| format!("transaction {hash}, ")))]
+    #[error("ledger {ledger}, {}table {table}: {cause}", mention(.transaction))]
     Table {
         /// The ledger's number.
         ledger: u32,
@@ -32,6 +32,10 @@ pub enum Error {
     /// The system refused the thread that deeply nested values are read on.
     #[error("cannot start a thread for deeply nested values: {0}")]
     Stack(String),
+}
+
+fn mention(transaction: &Option<String>) -> String {
+    transaction.iter().map(|hash| format!("transaction {hash}, ")).collect()
 }
 
 impl Error {

@@ -232,12 +232,12 @@ fn tables_agree(tables: &Tables, at: &str) {
             tables.contract_data.iter().filter(|row| row.contract_key_type == "ledger_key_contract_instance");
         assert!(instances.any(|row| row.contract_id == created.contract_id), "{at}");
     }
-    let evicted: HashSet<_> = (tables.ttl.iter().map(|row| ("ttl", &row.key_hash, row.ledger_entry_change)))
-        .chain(tables.contract_data.iter().map(|row| ("contract_data", &row.ledger_key_hash, row.ledger_entry_change)))
-        .chain(tables.contract_code.iter().map(|row| ("contract_code", &row.ledger_key_hash, row.ledger_entry_change)))
+    let evicted: HashSet<_> = (tables.ttl.iter().map(|row| ("ttl", &*row.key_hash, row.ledger_entry_change)))
+        .chain(tables.contract_data.iter().map(|row| ("contract_data", &*row.ledger_key_hash, row.ledger_entry_change)))
+        .chain(tables.contract_code.iter().map(|row| ("contract_code", &*row.ledger_key_hash, row.ledger_entry_change)))
         .collect();
     let mut keys = tables.evicted_keys.iter().filter(|row| row.key_type != Some("ledger_key_nonce"));
-    assert!(keys.all(|row| evicted.contains(&(row.entry_type, &row.key_hash, "evicted"))), "{at}");
+    assert!(keys.all(|row| evicted.contains(&(row.entry_type, &*row.key_hash, "evicted"))), "{at}");
     assert!(tables.restored_keys.iter().all(|key| tables.ttl.iter().any(|row| row.key_hash == key.key_hash)), "{at}");
 }
 

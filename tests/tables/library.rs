@@ -52,7 +52,7 @@ fn a_table_answers_to_both_its_names() {
     for table in Table::ALL {
         assert_eq!(
             [table.name().parse(), table.bronze_name().parse(), format!(" {table} ").to_uppercase().parse()],
-            [const { () }; 3].map(|()| Ok(table))
+            [Ok(table), Ok(table), Ok(table)]
         );
     }
     assert_eq!("ledgers_row_v2".parse(), Ok(Table::Ledgers));

@@ -163,7 +163,7 @@ fn x6_rows_do_not_depend_on_the_order_of_an_operations_changes() {
 #[test]
 fn x7_a_restored_entry_is_live_also_when_it_is_updated_later() {
     let stored = |value: u32| data(symbol("key"), value);
-    let restore = vec![LedgerEntryChange::Restored(stored(1)), LedgerEntryChange::Restored(ttl(&stored(1), 5000))];
+    let restore = [LedgerEntryChange::Restored(stored(1)), LedgerEntryChange::Restored(ttl(&stored(1), 5000))];
     let restoring = |more: &[LedgerEntryChange]| Tx { changes: [&restore[..], more].concat(), ..Tx::call([]) };
     let cases = [
         (vec![restoring(&[])], "1"),

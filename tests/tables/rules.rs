@@ -276,8 +276,9 @@ fn the_call_graph_survives_a_call_that_never_returns() {
     ];
     let row = Built::new(23, [Tx { diagnostics, ..Tx::call([]) }]).tables().operations.remove(0);
     let listed = |from: u8, to: u8, function, depth, order, successful| {
-        json!({"from_contract": contract(from).to_string(), "to_contract": contract(to).to_string(), "function": function,
-            "arguments": null, "call_depth": depth, "execution_order": order, "successful": successful})
+        json!({"from_contract": contract(from).to_string(), "to_contract": contract(to).to_string(),
+            "function": function, "arguments": null, "call_depth": depth, "execution_order": order,
+            "successful": successful})
     };
     let expected = json!([
         listed(7, 2, "fails", 1, 0, false),
@@ -318,7 +319,9 @@ fn predicates_have_dates_only_where_rfc_3339_has() {
     let claimants = list([Claimant::ClaimantTypeV0(ClaimantV0 { destination: account(2), predicate })]);
     let created = entry(LedgerEntryData::ClaimableBalance(ClaimableBalanceEntry { claimants, ..Default::default() }));
     let tables = Built::new(23, [Tx { changes: vec![LedgerEntryChange::Created(created)], ..Tx::call([]) }]).tables();
-    let either = json!([{"abs_before": "9999-12-31T23:59:59Z", "abs_before_epoch": "253402300799"}, {"abs_before_epoch": "253402300800"}]);
-    let expected = json!([{"destination": account(2).to_string(), "predicate": {"and": [{"or": either}, {"not": {"rel_before": "60"}}]}}]);
+    let last = json!({"abs_before": "9999-12-31T23:59:59Z", "abs_before_epoch": "253402300799"});
+    let predicate =
+        json!({"and": [{"or": [last, {"abs_before_epoch": "253402300800"}]}, {"not": {"rel_before": "60"}}]});
+    let expected = json!([{"destination": account(2).to_string(), "predicate": predicate}]);
     assert_eq!(crate::json(&tables.claimable_balances[0].claimants), expected);
 }

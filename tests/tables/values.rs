@@ -112,14 +112,44 @@ pub(crate) fn unescaped(text: &str) -> Vec<u8> {
     bytes
 }
 
+fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
+    let piece = prop_oneof![any::<u8>().prop_map(|byte| vec![byte]), r#"[\\x0"é😀]"#.prop_map(String::into_bytes)];
+    prop::collection::vec(piece, 0..7).prop_map(|pieces| pieces.concat())
+}
+
+fn address_of(kind: ScAddressType, key: [u8; 32], id: u64) -> ScAddress {
+    match kind {
+        ScAddressType::Account => ScAddress::Account(AccountId(PublicKey::PublicKeyTypeEd25519(Uint256(key)))),
+        ScAddressType::Contract => ScAddress::Contract(ContractId(Hash(key))),
+        ScAddressType::MuxedAccount => ScAddress::MuxedAccount(MuxedEd25519Account { id, ed25519: Uint256(key) }),
+        ScAddressType::ClaimableBalance => {
+            ScAddress::ClaimableBalance(ClaimableBalanceId::ClaimableBalanceIdTypeV0(Hash(key)))
+        }
+        ScAddressType::LiquidityPool => ScAddress::LiquidityPool(PoolId(Hash(key))),
+        ScAddressType::MuxedContract => {
+            ScAddress::MuxedContract(MuxedContract { id, contract_id: ContractId(Hash(key)) })
+        }
+    }
+}
+
+fn signer_keys(key: [u8; 32], payload: Vec<u8>) -> [SignerKey; SignerKeyType::VARIANTS.len()] {
+    let signed = SignerKeyEd25519SignedPayload { ed25519: Uint256(key), payload: payload.try_into().unwrap() };
+    [
+        SignerKey::Ed25519(Uint256(key)),
+        SignerKey::PreAuthTx(Uint256(key)),
+        SignerKey::HashX(Uint256(key)),
+        SignerKey::Ed25519SignedPayload(signed),
+    ]
+}
+
 proptest! {
     #![proptest_config(support::seeded(200))]
 
     #[test]
-    fn any_bytes_come_back_from_their_text(pieces in prop::collection::vec(prop_oneof![any::<u8>().prop_map(|byte| vec![byte]), r#"[\\x0"é😀]"#.prop_map(String::into_bytes)], 0..7)) {
-        let bytes = pieces.concat();
+    fn any_bytes_come_back_from_their_text(bytes in awkward_bytes()) {
         let memo = Memo::Text(bytes.clone().try_into().unwrap());
-        let tables = Built::new(23, [Tx { memo, ..Tx::call([event(contract(7), [symbol(&bytes)], string(&bytes))]) }]).tables();
+        let call = Tx::call([event(contract(7), [symbol(&bytes)], string(&bytes))]);
+        let tables = Built::new(23, [Tx { memo, ..call }]).tables();
         let (event, in_json) = (&tables.contract_events[0], json(&tables.contract_events[0].data_decoded));
         for text in [tables.transactions[0].memo.as_deref(), event.topic0_decoded.as_deref(), in_json.as_str()] {
             prop_assert_eq!(&unescaped(text.unwrap()), &bytes);
@@ -127,24 +157,18 @@ proptest! {
     }
 
     #[test]
-    fn strkeys_are_those_of_stellar_strkey(key: [u8; 32], id: u64, payload in prop::collection::vec(any::<u8>(), 1..=64)) {
+    fn strkeys_equal_the_sdks(key: [u8; 32], id: u64, payload in prop::collection::vec(any::<u8>(), 1..=64)) {
         for kind in ScAddressType::VARIANTS {
-            let address = match kind {
-                ScAddressType::Account => ScAddress::Account(AccountId(PublicKey::PublicKeyTypeEd25519(Uint256(key)))),
-                ScAddressType::Contract => ScAddress::Contract(ContractId(Hash(key))),
-                ScAddressType::MuxedAccount => ScAddress::MuxedAccount(MuxedEd25519Account { id, ed25519: Uint256(key) }),
-                ScAddressType::ClaimableBalance => ScAddress::ClaimableBalance(ClaimableBalanceId::ClaimableBalanceIdTypeV0(Hash(key))),
-                ScAddressType::LiquidityPool => ScAddress::LiquidityPool(PoolId(Hash(key))),
-                ScAddressType::MuxedContract => ScAddress::MuxedContract(MuxedContract { id, contract_id: ContractId(Hash(key)) }),
-            };
+            let address = address_of(kind, key, id);
             prop_assert_eq!(&json(&rendered(&ScVal::Address(address.clone())))["address"], &address.to_string());
         }
-        let signed = SignerKeyEd25519SignedPayload { ed25519: Uint256(key), payload: payload.try_into().unwrap() };
-        let keys = [SignerKey::Ed25519(Uint256(key)), SignerKey::PreAuthTx(Uint256(key)), SignerKey::HashX(Uint256(key)), SignerKey::Ed25519SignedPayload(signed)];
+        let keys = signer_keys(key, payload);
         let signers = list(keys.clone().map(|key| Signer { key, weight: 1 }));
-        let created = LedgerEntryChange::Created(entry(LedgerEntryData::Account(AccountEntry { signers, ..Default::default() })));
+        let account = AccountEntry { signers, ..Default::default() };
+        let created = LedgerEntryChange::Created(entry(LedgerEntryData::Account(account)));
         let rows = Built::new(23, [Tx { changes: vec![created], ..Tx::call([]) }]).tables().account_signers;
-        prop_assert_eq!(rows.iter().map(|row| row.signer.to_string()).collect::<Vec<_>>(), keys.map(|key| key.to_string()));
+        let strkeys: Vec<_> = rows.iter().map(|row| row.signer.to_string()).collect();
+        prop_assert_eq!(strkeys, keys.map(|key| key.to_string()));
     }
 
     #[test]

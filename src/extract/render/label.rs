@@ -15,7 +15,8 @@ macro_rules! labels {
         impl Label for $type {
             fn label(self) -> &'static str {
                 static LABELS: LazyLock<[String; $type::VARIANTS.len()]> = LazyLock::new(|| {
-                    $type::VARIANTS_STR.map(|name| snake_case(concat!("" $(, $prefix)?), name$(.trim_start_matches($strip))?))
+                    let prefix = concat!("" $(, $prefix)?);
+                    $type::VARIANTS_STR.map(|name| snake_case(prefix, name$(.trim_start_matches($strip))?))
                 });
                 $type::VARIANTS.iter().zip(&*LABELS).find(|(known, _)| **known == self).map_or("", |(_, label)| label)
             }

@@ -115,12 +115,16 @@ tables! {
     trades: Trades, TradeRow, "trades_row_v1", [operation_id, trade_index];
     accounts: Accounts, AccountRow, "accounts_snapshot_v1", [ledger_sequence, account_id];
     trustlines: Trustlines, TrustlineRow, "trustlines_snapshot_v1", [ledger_sequence, account_id, asset];
-    account_signers: AccountSigners, AccountSignerRow, "account_signers_snapshot_v1", [ledger_sequence, account_id, signer];
+    account_signers: AccountSigners, AccountSignerRow, "account_signers_snapshot_v1",
+        [ledger_sequence, account_id, signer];
     native_balances: NativeBalances, NativeBalanceRow, "native_balances_snapshot_v1", [ledger_sequence, account_id];
     offers: Offers, OfferRow, "offers_snapshot_v1", [ledger_sequence, offer_id];
-    claimable_balances: ClaimableBalances, ClaimableBalanceRow, "claimable_balances_snapshot_v1", [ledger_sequence, balance_id];
-    liquidity_pools: LiquidityPools, LiquidityPoolRow, "liquidity_pools_snapshot_v1", [ledger_sequence, liquidity_pool_id];
-    config_settings: ConfigSettings, ConfigSettingRow, "config_settings_snapshot_v1", [ledger_sequence, config_setting_id];
+    claimable_balances: ClaimableBalances, ClaimableBalanceRow, "claimable_balances_snapshot_v1",
+        [ledger_sequence, balance_id];
+    liquidity_pools: LiquidityPools, LiquidityPoolRow, "liquidity_pools_snapshot_v1",
+        [ledger_sequence, liquidity_pool_id];
+    config_settings: ConfigSettings, ConfigSettingRow, "config_settings_snapshot_v1",
+        [ledger_sequence, config_setting_id];
     ttl: Ttl, TtlRow, "ttl_snapshot_v1", [ledger_sequence, key_hash];
     contract_events: ContractEvents, ContractEventRow, "contract_events_stream_v1", [transaction_id, event_index];
     contract_data: ContractData, ContractDataRow, "contract_data_snapshot_v1", [ledger_sequence, ledger_key_hash];

@@ -1,6 +1,7 @@
 //! Our rows beside those of stellar-extract, stellar-etl and the Go SDK, column by column.
 //!
-//! Every column of a peer's row must equal ours, and every row must have a partner, unless one of the [rules] explains it.
+//! Every column of a peer's row must equal ours, and every row must have a partner, unless one of the [rules]
+//! explains it.
 
 mod etl;
 mod rules;

@@ -126,7 +126,8 @@ pub(super) const RULES: &[Rule] = &[
         let has_all = |theirs: &serde_json::Map<_, _>| {
             theirs.iter().all(|(name, value): (&String, _)| {
                 let name = name.replace("liabilites", "liabilities");
-                name.ends_with("_strkey") || same_value(&ours[name], value)
+                let is_pool = value == "liquidity_pool" && ours[&name] == "liquidity_pool_shares";
+                name.ends_with("_strkey") || is_pool || same_value(&ours[&name], value)
             })
         };
         m.extract(&["effects.details_json"]) && parsed(m.theirs).as_object().is_some_and(has_all)
@@ -217,12 +218,14 @@ pub(super) const RULES: &[Rule] = &[
         let of_table = match (m.table, kind) {
             ("ledgers", _) => "evicted_ledger_keys_hash evicted_ledger_keys_type",
             ("transactions", _) => {
-                "inclusion_fee_bid inclusion_fee_charged non_refundable_resource_fee_charged refundable_resource_fee_charged soroban_resources_archived_entries"
+                "inclusion_fee_bid inclusion_fee_charged non_refundable_resource_fee_charged \
+                 refundable_resource_fee_charged soroban_resources_archived_entries"
             }
             ("trades", _) => "seller_is_exact rounding_slippage",
             ("effects", _) => "id index",
             (_, Some(24)) => {
-                "members function type from ledger_key_hash contract_code_hash asset_balance_changes parameters parameters_decoded parameters_json_decoded"
+                "members function type from ledger_key_hash contract_code_hash asset_balance_changes \
+                 parameters parameters_decoded parameters_json_decoded"
             }
             (_, Some(25 | 26)) => "members type contract_id contract_code_hash",
             _ => "members sponsor min_price max_price",
@@ -362,9 +365,10 @@ fn same_value(ours: &Value, theirs: &Value) -> bool {
             }
             Some("contract_instance") => theirs["value"] == "complex_contract_instance",
             Some("map") if !ours["keys"].as_array().unwrap().iter().all(Value::is_string) => {
-                let their_values = theirs["entries"].as_object().unwrap();
-                let found = |value| their_values.values().any(|theirs| same_value(value, theirs));
-                same_value(&ours["keys"], &theirs["keys"]) && ours["entries"].as_object().unwrap().values().all(found)
+                // Of two keys that print alike, it keeps one value.
+                let our_values = ours["entries"].as_object().unwrap();
+                let found = |theirs| our_values.values().any(|value| same_value(value, theirs));
+                same_value(&ours["keys"], &theirs["keys"]) && theirs["entries"].as_object().unwrap().values().all(found)
             }
             _ => {
                 let redundant =

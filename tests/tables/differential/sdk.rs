@@ -77,11 +77,12 @@ fn flattened(mut row: Row) -> Value {
         (_, Some(code)) => format!("{code}:{}", issued["issuer"].as_str().unwrap()).into(),
     };
     let (muxed_type, muxed_id) = meta["to_muxed_info"].as_object().and_then(|muxed| muxed.iter().next()).unzip();
+    let [ledger, transaction] = ["ledger_sequence", "transaction_index"].map(|name| meta[name].as_i64().unwrap());
     json!({
         "ledger_sequence": meta["ledger_sequence"],
         "closed_at": meta["closed_at"],
         "transaction_hash": meta["tx_hash"],
-        "transaction_id": meta["ledger_sequence"].as_i64().unwrap() << 32 | meta["transaction_index"].as_i64().unwrap() << 12,
+        "transaction_id": ledger << 32 | transaction << 12,
         "operation_index": meta["operation_index"],
         "contract_id": meta["contract_address"],
         "to_muxed_type": muxed_type,
