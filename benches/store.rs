@@ -71,11 +71,12 @@ fn has_bundle(folder: &TempDir, base: u32) -> bool {
 
 /// Neither side's cost includes core's.
 fn from_core() {
-    // firecore merges a bundle only when two more blocks have come.
-    let ledgers = read_ledgers(&long_chain::stream(MAINNET, LEDGERS + 2, &[]));
+    // firecore merges a bundle only when two more blocks have come, and may stall until yet another does.
+    let (needed, ledgers) = (LEDGERS + 2, read_ledgers(&long_chain::stream(MAINNET, LEDGERS + 5, &[])));
     let core = StandInCore::new(&ledgers, &KnownNetwork::Mainnet.into());
+    (FIRST + needed..FIRST + LEDGERS + 5).for_each(|spare| core.before(spare, "sleep 5"));
     let source = [vec!["captive-core".into(), FIRST.to_string()], core.flags()].concat();
-    let arguments = [source.clone(), vec![format!("--stop-block={}", FIRST + LEDGERS + 1)]].concat();
+    let arguments = [source.clone(), vec![format!("--stop-block={}", FIRST + needed - 1)]].concat();
     let ours = median_of_three(|| store(&scratch(), &arguments));
 
     let theirs = peer("GO").zip(peer("FIRECORE")).map(|(go, _)| {
@@ -90,7 +91,7 @@ fn from_core() {
         firecore.process.wait_until("the last bundle is merged", |_| has_bundle(&folder, FIRST + LEDGERS - 100));
         meters[0].read() + meters[1].read()
     });
-    report("captive-core, mainnet", ledgers.len(), ours, None, theirs);
+    report("captive-core, mainnet", needed as usize, ours, None, theirs);
 }
 
 fn child_of(pid: u32) -> Option<u32> {
@@ -161,15 +162,14 @@ fn sizes() {
         store(&ours, &["file".into(), input.display().to_string()]);
         let lines = theirs.path().join("lines");
         fs::write(&lines, run(firestellar("fetch file").arg(&input)).succeeded().stdout).unwrap();
-        let mut firecore = Firecore::start("reader-node merger", theirs.path(), first, &Firecore::replay_flags(&lines));
+        Firecore::store(&lines, theirs.path(), first);
 
         for name in ["merged-blocks", "one-blocks"] {
             let files: Vec<_> = part(&ours, name).read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect();
-            let bytes = |folder| -> Option<u64> {
-                files.iter().map(|file| Some(part(folder, name).join(file).metadata().ok()?.len())).sum()
+            let bytes = |folder| -> u64 {
+                files.iter().map(|file| part(folder, name).join(file).metadata().unwrap().len()).sum()
             };
-            firecore.process.wait_until("firecore has written the same files", |_| bytes(&theirs).is_some());
-            let (ours, theirs) = (bytes(&ours).unwrap(), bytes(&theirs).unwrap());
+            let (ours, theirs) = (bytes(&ours), bytes(&theirs));
             println!(
                 "| {first} to {last} | {} {name} | {ours} | {theirs} | {:.3} |",
                 files.len(),

@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 
 use firestellar::block::Block;
-use firestellar::source::LedgerRange;
+use firestellar::ledger::Ledger;
+use firestellar::source::{FileSource, LedgerRange};
 use firestellar::store::{BlockStores, BundleWriter, StoreWriter, WriterOptions};
 use futures::TryStreamExt;
 use proptest::prelude::*;
+use tokio_util::sync::CancellationToken;
 
 use crate::fixture::*;
 use crate::support::seeded;
@@ -84,6 +86,19 @@ fn a_block_that_does_not_link_to_the_last_is_refused() {
         let error = writer.push(sample(3..=3).remove(0)).await.unwrap_err().to_string();
         assert!(error.contains("the parent of block 3"), "{error}");
     });
+}
+
+#[test]
+fn a_stop_stores_every_block_taken() {
+    let (files, stop) = (Stores::on_disk(), CancellationToken::new());
+    let source = FileSource::sample(Default::default()).unwrap();
+    let stop_at_150 = |ledger: &Ledger<'_>, _: &Block| {
+        if ledger.sequence() == 150 {
+            stop.cancel()
+        }
+    };
+    block_on(async { writer(&files.open(), 2, 330).await.fill(&source, &stop, stop_at_150).await }).unwrap();
+    files.assert_equals(&Stores::of_sample(2..=150));
 }
 
 /// Blocks without content, since only their numbers and links matter here.

@@ -16,14 +16,7 @@ fn firecore_writes(stores: &Stores, first_streamable: u32, first: u64, last: u64
     let lines = run(&mut firestellar(&format!("fetch sample --start-block {first} --stop-block {last}"))).succeeded();
     let path = stores.folder.path().join("lines");
     fs::write(&path, lines.stdout).unwrap();
-    let mut flags = Firecore::replay_flags(&path);
-    flags.push("--merger-time-between-store-lookups=100ms".into());
-    let mut firecore = Firecore::start("reader-node merger", stores.folder.path(), first_streamable, &flags);
-    firecore.process.wait_until("firecore has merged", |_| {
-        let files = stores.numbers(ONE);
-        (first..=last).all(|number| files.contains(&number))
-            && stores.numbers(MERGED).contains(&(last / 100 * 100 - 100))
-    });
+    Firecore::store(&path, stores.folder.path(), first_streamable);
 }
 
 fn numbers(blocks: &[Value], pointer: &str) -> Vec<u64> {

@@ -276,5 +276,6 @@ fn fix_repairs_every_bundle_that_the_range_touches() {
     tool("tool-compare-merged-blocks", &[&broken, &healthy], "2:300").failed(1, &["block 2: hash: "]);
     tool("tool-compare-merged-blocks", &[&broken, &healthy], "2:300 --sanitize-reference").succeeded();
     tool("tool-compare-merged-blocks", &[&healthy, &broken], "2:300 --sanitize-current").succeeded();
-    assert!(tool("tool-check-merged-blocks", &[&broken], "").failed(1, &[]).stdout.contains("fix-block-hashes"));
+    let report = tool("tool-check-merged-blocks", &[&broken], "").failed(1, &[]).stdout;
+    assert!(report.contains("fix-block-hashes") && !report.contains("Remove"), "{report}");
 }

@@ -52,7 +52,7 @@ fn at_the_tip_each_block_is_stored_at_once_and_removed_100_below_the_open_bundle
 }
 
 #[test]
-fn old_ledgers_are_stored_when_the_source_pauses_fails_or_is_stopped() {
+fn old_ledgers_are_stored_when_the_source_pauses_or_fails() {
     let (stores, server) = (Stores::on_disk(), RpcServer::start(&support::sample(), &standalone()));
     server.node().latest = 120;
     let mut running = Running::start(&mut stores.command(&rpc(&server, "2", "")));

@@ -80,6 +80,26 @@ impl Firecore {
         Self::reader_flags(Path::new("/bin/sh"), &arguments)
     }
 
+    /// Has firecore's reader store the FIRE lines in the file `lines`, and its merger then write every bundle that it
+    /// can. They take turns, since a merger that lists a block before its parent stalls until a newer one comes.
+    pub fn store(lines: &Path, data_dir: &Path, first_block: u32) {
+        let text = std::fs::read_to_string(lines).unwrap();
+        let number = |line: &str| line.strip_prefix("FIRE BLOCK ")?.split(' ').next()?.parse().ok();
+        let blocks: Vec<u64> = text.lines().filter_map(number).collect();
+        let holds = |store: &str, numbers: &[u64]| {
+            let entries = data_dir.join("storage").join(store).read_dir().into_iter().flatten().flatten();
+            let names = entries.map(|entry| entry.file_name().into_string().unwrap());
+            let held: Vec<_> =
+                names.filter(|name| name.ends_with(".zst")).map(|name| name[..10].parse().unwrap()).collect();
+            numbers.iter().all(|number| held.contains(number))
+        };
+        let mut reader = Self::start("reader-node", data_dir, first_block, &Self::replay_flags(lines));
+        reader.process.wait_until("firecore has stored every block", |_| holds("one-blocks", &blocks));
+        let last_bundle = (blocks[blocks.len() - 1] - 1) / 100 * 100 - 100;
+        let mut merger = Self::start("merger", data_dir, first_block, &[]);
+        merger.process.wait_until("firecore has merged", |_| holds("merged-blocks", &[last_bundle]));
+    }
+
     pub fn wait_for_firehose(&mut self) {
         let address = self.firehose.clone();
         self.process.wait_until("firehose listens", |_| TcpStream::connect(&address).is_ok());

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use firestellar::block::Block;
 use firestellar::source::FIRST_LEDGER;
@@ -27,8 +27,12 @@ pub(in crate::cli) struct CheckArgs {
 
 /// What a file of the store turned out to be.
 enum Finding {
-    /// The bundle's first and last blocks, without their payloads.
-    Sound(Box<[Block; 2]>),
+    Whole {
+        /// The bundle's first and last blocks, without their payloads.
+        ends: Box<[Block; 2]>,
+        /// It is from before the Go tool's v1.1.0, and can be repaired without a source.
+        has_old_hashes: bool,
+    },
     Damaged {
         base: u64,
         message: String,
@@ -52,7 +56,7 @@ pub(super) async fn run(args: CheckArgs, out: &mut impl Write) -> anyhow::Result
     let (mut bundles, mut progress) = (0, Progress::start(None));
     while let Some(finding) = findings.try_next().await? {
         let finding = finding?;
-        if let Finding::Sound(ends) = &finding {
+        if let Finding::Whole { ends, .. } = &finding {
             let closed = ends[1].timestamp.map_or(0, |time| time.seconds.cast_unsigned());
             (ends[0].number..=ends[1].number).for_each(|number| progress.advance(number as u32, closed));
         }
@@ -72,7 +76,7 @@ async fn inspect(store: MergedStore, entry: Result<u64, StoreError>) -> anyhow::
         entry => entry?,
     };
     let Some(mut blocks) = store.bundle(base).await? else { bail!("{} was removed meanwhile", store.describe(base)) };
-    let mut ends = None::<[Block; 2]>;
+    let (mut ends, mut has_old_hashes) = (None::<[Block; 2]>, false);
     while let Some(block) = blocks.next().await {
         let block = match block {
             Err(error @ StoreError::Storage(_)) => return Err(error.into()),
@@ -80,28 +84,29 @@ async fn inspect(store: MergedStore, entry: Result<u64, StoreError>) -> anyhow::
             Ok(block) => block,
         };
         if let Err(cause) = check_payload(&block) {
-            return Ok(Finding::Damaged { base, message: format!("{} is damaged: {cause:#}", store.describe(base)) });
+            if fix::repaired(block.clone()).is_err() {
+                return Ok(Finding::Damaged {
+                    base,
+                    message: format!("{} is damaged: {cause:#}", store.describe(base)),
+                });
+            }
+            has_old_hashes = true;
         }
         let block = Block { payload: None, ..block };
         ends = Some([ends.map_or_else(|| block.clone(), |[first, _]| first), block]);
     }
-    ends.map(|ends| Finding::Sound(ends.into())).ok_or_else(|| anyhow::anyhow!("{} is empty", store.describe(base)))
+    let ends = ends.with_context(|| format!("{} is empty", store.describe(base)))?;
+    Ok(Finding::Whole { ends: ends.into(), has_old_hashes })
 }
 
 fn check_payload(block: &Block) -> anyhow::Result<()> {
-    let (payload, number) = (payload(block)?, block.number);
+    let payload = payload(block)?;
     let parent_hash = payload.header.map(|header| header.previous_ledger_hash).unwrap_or_default();
-    if payload.number == number
+    let agrees = payload.number == block.number
         && const_hex::encode(&payload.hash) == block.id
-        && const_hex::encode(parent_hash) == block.parent_id
-    {
-        return Ok(());
-    }
-    ensure!(
-        fix::repaired(block.clone()).is_err(),
-        "block {number} has the 48-byte hashes that `fix fix-block-hashes` repairs"
-    );
-    bail!("the payload of block {number} has another number or hash than the block")
+        && const_hex::encode(parent_hash) == block.parent_id;
+    ensure!(agrees, "the payload of block {} has another number or hash than the block", block.number);
+    Ok(())
 }
 
 struct Report<'a, W> {
@@ -109,7 +114,7 @@ struct Report<'a, W> {
     store: &'a MergedStore,
     /// The block that should come next. Without a range, the store may start anywhere.
     due: Option<u64>,
-    /// The last block of the last sound bundle.
+    /// The last block of the last whole bundle.
     previous: Option<Block>,
     problems: u64,
     /// The bases of the bundles that must go before they can be redone.
@@ -127,9 +132,13 @@ impl<W: Write> Report<'_, W> {
                 self.condemn(base);
                 self.problem(&message)
             }
-            Finding::Sound(ends) => {
+            Finding::Whole { ends, has_old_hashes } => {
                 let [first, last] = *ends;
                 self.reach(first.number)?;
+                if has_old_hashes {
+                    let file = self.store.describe(first.number);
+                    self.problem(&format!("{file} has the 48-byte hashes that `fix fix-block-hashes` repairs"))?;
+                }
                 self.due = Some(last.number + 1);
                 match self.previous.replace(last) {
                     Some(previous) if previous.number + 1 == first.number && previous.id != first.parent_id => {

@@ -156,8 +156,8 @@ pub(super) async fn fetched(args: FetchedArgs, out: &mut impl Write) -> anyhow::
     // Parsed here because clap would repeat a bad value, and with it a key, in its error.
     let endpoint = args.rpc_endpoint.parse().map_err(|error| usage(format!("the RPC endpoint: {error}")))?;
     let alone = BlockRange { first: number, last: number };
-    let mut copies =
-        alone.in_files(OneBlockStore::new(storage.clone())).chain(alone.in_bundles(MergedStore::new(storage.clone())));
+    let (bundles, files) = (MergedStore::new(storage.clone()), OneBlockStore::new(storage.clone()));
+    let mut copies = alone.in_bundles(bundles).chain(alone.in_files(files));
     let stored = copies.try_next().await?.with_context(|| format!("{storage} does not hold block {number}"))?;
 
     let expectations = Expectations { network: args.network.map(Into::into), ..Expectations::default() };
