@@ -27,6 +27,8 @@ pub mod xdr;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use stellar_xdr::{LedgerCloseMetaExt, LedgerEntryChange, LedgerHeader, LedgerKey, LedgerUpgrade, StellarValueExt};
 
@@ -55,10 +57,29 @@ pub enum Checks {
 /// One closed ledger.
 #[derive(Clone)]
 pub struct Ledger<'a> {
-    bytes: Cow<'a, [u8]>,
+    bytes: Content<'a>,
     header: Box<LedgerHeader>,
     layout: Box<Layout>,
     network: Network,
+}
+
+/// A ledger's XDR. Cloning it copies nothing.
+#[derive(Clone)]
+pub(crate) enum Content<'a> {
+    Borrowed(&'a [u8]),
+    Shared(Arc<Vec<u8>>),
+}
+
+impl Deref for Content<'_> {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Shared(bytes) => bytes,
+        }
+    }
 }
 
 /// A protocol or network setting changed by a ledger.
@@ -82,7 +103,10 @@ impl<'a> Ledger<'a> {
         network: Option<&Network>,
         checks: Checks,
     ) -> Result<Self, LedgerError> {
-        let bytes = xdr.into();
+        let bytes = match xdr.into() {
+            Cow::Borrowed(bytes) => Content::Borrowed(bytes),
+            Cow::Owned(bytes) => Content::Shared(bytes.into()),
+        };
         let mut surveyor = Surveyor::new(&bytes);
         let (version, header) =
             read_header(&mut surveyor, &bytes).map_err(|fault| LedgerError { sequence: None, fault })?;
@@ -94,7 +118,16 @@ impl<'a> Ledger<'a> {
     /// The same ledger, owning its bytes.
     pub fn into_owned(self) -> Ledger<'static> {
         let Self { bytes, header, layout, network } = self;
-        Ledger { bytes: Cow::Owned(bytes.into_owned()), header, layout, network }
+        let bytes = match bytes {
+            Content::Borrowed(bytes) => bytes.to_vec().into(),
+            Content::Shared(bytes) => bytes,
+        };
+        Ledger { bytes: Content::Shared(bytes), header, layout, network }
+    }
+
+    #[cfg(feature = "full")]
+    pub(crate) fn content(&self) -> Content<'a> {
+        self.bytes.clone()
     }
 
     /// The XDR of the whole `LedgerCloseMeta`.

@@ -4,10 +4,12 @@ use std::fs;
 use std::io::Read;
 use std::process::Stdio;
 
-use crate::fixture::{Folder, assert_lines, ledger, numbers, stand_in, wait_for_block};
+use firestellar::ledger::Ledger;
+
+use crate::fixture::{Folder, assert_lines, edited, ledger, numbers, stand_in, wait_for_block};
 use crate::support::core::StandInCore;
-use crate::support::framed;
 use crate::support::process::{Running, Signal, run, wait_until};
+use crate::support::{framed, standalone};
 
 #[test]
 fn a_published_range_is_replayed_from_the_archive() {
@@ -99,6 +101,31 @@ fn a_stop_while_core_is_ahead_needs_no_rebuild_unless_the_events_change() {
         assert_lines(&resumed.stdout, stopped_at + 1..=330);
         assert_eq!(core.take_commands().contains(&"new-db".into()), is_rebuilt, "{key}");
     }
+}
+
+#[test]
+fn a_ledger_that_could_not_be_written_needs_no_rebuild() {
+    let (folder, core) = (Folder::new(), stand_in(9));
+    let mut running = Running::start_with_stdout(&mut folder.fetch_core(&core, "8"), Stdio::piped());
+    wait_until("the cursor is saved", || folder.cursor() == Some(9));
+    drop(running.child.stdout.take());
+    core.close(10, &ledger(10));
+    running.wait().failed(1, &["ledger 10", "stdout"]);
+    core.take_commands();
+    core.close(11, &ledger(11));
+    assert_lines(&run(&mut folder.fetch_core(&core, "8 --stop-block 11")).succeeded().stdout, 10..=11);
+    assert!(!core.take_commands().contains(&"new-db".into()));
+}
+
+#[test]
+fn ledgers_kept_from_before_a_reset_are_not_emitted() {
+    let (folder, core) = (Folder::new(), stand_in(330));
+    let next = stop_while_core_is_ahead(&folder, &core) + 1;
+    let other = edited(100, |meta| meta.ledger_header.header.ledger_seq = next);
+    core.close(next, &other);
+    let fetched = run(&mut folder.fetch_core(&core, &format!("{next} --stop-block {next} --ignore-cursor")));
+    let hash = *Ledger::parse(other, &standalone()).unwrap().hash();
+    assert!(fetched.succeeded().stdout.contains(&format!("FIRE BLOCK {next} {} ", const_hex::encode(hash))));
 }
 
 #[test]

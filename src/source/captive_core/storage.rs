@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::config::Config;
-use crate::ledger::Ledger;
 
 /// A core whose parent was killed needs a moment to die.
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
@@ -60,8 +59,8 @@ impl Storage {
         remove_files(&self.folder, |name| name.starts_with("stellar.db") || name.starts_with("stellar-misc.db"))
     }
 
-    pub(super) fn keep_unread(&self, ledger: &Ledger<'_>) -> io::Result<()> {
-        self.write(&self.unread_path(ledger.sequence()), ledger.bytes())
+    pub(super) fn keep_unread(&self, sequence: u32, xdr: &[u8]) -> io::Result<()> {
+        self.write(&self.unread_path(sequence), xdr)
     }
 
     pub(super) fn unread_path(&self, sequence: u32) -> PathBuf {

@@ -111,7 +111,15 @@ impl Driver {
             .and_then(|closed| u32::try_from(closed).ok())
             .filter(|closed| *closed >= FIRST_LEDGER && self.first.saturating_sub(*closed) <= LONGEST_DETOUR)
             .filter(is_on_our_chain)
-            .filter(|closed| (self.first..=*closed).all(|sequence| self.unread(sequence).is_ok())))
+            .filter(|closed| self.has_unread_to(*closed)))
+    }
+
+    /// Only a link to the parent shows that the kept ledgers are not from before a reset of the network.
+    fn has_unread_to(&self, closed: u32) -> bool {
+        let mut parent = self.parent;
+        (self.first..=closed).all(|sequence| {
+            self.unread(sequence).is_ok_and(|ledger| parent.replace(*ledger.hash()) == Some(*ledger.parent_hash()))
+        })
     }
 
     /// Whether a command that ended so might work on new storage.

@@ -16,7 +16,7 @@ use super::group::Group;
 use super::log::Log;
 use super::storage::Storage;
 use super::{Core, archive};
-use crate::ledger::Ledger;
+use crate::ledger::{Content, Ledger};
 use crate::source::{LedgerRange, SourceError};
 
 /// How long core gets to stop by itself.
@@ -34,8 +34,8 @@ pub(super) struct Replay {
     shared: Arc<Shared>,
     ledgers: Receiver<Result<Ledger<'static>, SourceError>>,
     range: LedgerRange,
-    /// The last ledger taken.
-    newest: Option<u32>,
+    /// The last ledger taken, which its taker may yet fail to write.
+    newest: Option<(u32, Content<'static>)>,
 }
 
 /// What both ends use. The group is killed before the storage is unlocked.
@@ -77,7 +77,8 @@ impl Replay {
         loop {
             if let Ok(item) = tokio::time::timeout(REMIND_EVERY.min(patience), self.ledgers.recv()).await {
                 let ledger = item.transpose()?;
-                self.newest = ledger.as_ref().map(Ledger::sequence).or(self.newest);
+                self.newest =
+                    ledger.as_ref().map(|ledger| (ledger.sequence(), ledger.content())).or(self.newest.take());
                 return Ok(ledger);
             }
             // Before its first ledger, core may download and verify for hours.
@@ -86,7 +87,7 @@ impl Replay {
                 let cause = format!("it has stalled for {patience:?}; its last log lines:{}", log.last_lines());
                 return Err(SourceError::failed(&core.program, cause));
             }
-            let due = self.newest.map_or(self.range.first, |newest| newest.saturating_add(1));
+            let due = self.newest.as_ref().map_or(self.range.first, |(newest, _)| newest.saturating_add(1));
             tracing::info!("waiting for ledger {due} from {}", core.program);
         }
     }
@@ -97,6 +98,14 @@ impl Drop for Replay {
     fn drop(&mut self) {
         let Shared { group, storage, stopping, .. } = &*self.shared;
         stopping.store(true, SeqCst);
+        let keep = |sequence: u32, xdr: &[u8]| {
+            if sequence >= self.range.first
+                && let Err(error) = storage.keep_unread(sequence, xdr)
+            {
+                tracing::warn!("ledger {sequence}: cannot keep it for the next start: {error}");
+            }
+        };
+        self.newest.iter().for_each(|(sequence, xdr)| keep(*sequence, xdr));
         let started = Instant::now();
         let mut next_signal = started;
         loop {
@@ -105,12 +114,8 @@ impl Drop for Replay {
                 next_signal = Instant::now() + SIGNAL_EVERY;
             }
             match self.ledgers.try_recv() {
-                Ok(Ok(ledger)) if ledger.sequence() >= self.range.first => {
-                    if let Err(error) = storage.keep_unread(&ledger) {
-                        tracing::warn!("ledger {}: cannot keep it for the next start: {error}", ledger.sequence());
-                    }
-                }
-                Ok(_) => {}
+                Ok(Ok(ledger)) => keep(ledger.sequence(), ledger.bytes()),
+                Ok(Err(_)) => {}
                 Err(TryRecvError::Empty) if started.elapsed() < STOP_PATIENCE * 2 => {
                     std::thread::sleep(Duration::from_millis(2));
                 }
