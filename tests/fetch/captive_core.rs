@@ -8,7 +8,7 @@ use firestellar::ledger::Ledger;
 
 use crate::fixture::{Folder, assert_lines, edited, ledger, numbers, stand_in, wait_for_block};
 use crate::support::core::StandInCore;
-use crate::support::process::{Running, Signal, run, wait_until};
+use crate::support::process::{Running, Signal, firestellar, run, wait_until};
 use crate::support::{framed, standalone};
 
 #[test]
@@ -115,6 +115,20 @@ fn a_ledger_that_could_not_be_written_needs_no_rebuild() {
     core.close(11, &ledger(11));
     assert_lines(&run(&mut folder.fetch_core(&core, "8 --stop-block 11")).succeeded().stdout, 10..=11);
     assert!(!core.take_commands().contains(&"new-db".into()));
+}
+
+#[test]
+fn a_store_also_goes_on_from_the_kept_ledgers() {
+    let (folder, core) = (Folder::new(), stand_in(20));
+    core.publish(5, 28);
+    // Core is sure to be ahead when the first run ends.
+    core.before(8, "trap '' INT");
+    core.before(10, "trap 'stopping=true' INT");
+    for (last, is_built) in [(8, true), (20, false)] {
+        let mut command = firestellar(&format!("store captive-core 2 --stop-block {last}"));
+        run(command.args(core.flags()).current_dir(folder.path(""))).succeeded();
+        assert_eq!(core.take_commands().contains(&"new-db".into()), is_built);
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 
 use super::{StoreWriter, guard};
@@ -30,13 +30,21 @@ impl StoreWriter {
     ) -> Result<()> {
         source.network().into_iter().try_for_each(|network| self.check_network(network))?;
         for range in self.reads(source) {
-            match self.drain(source::read(source, range, None), stop, &mut taken).await {
+            // stellar-core reuses the ledgers kept from its last run only if they link to this.
+            let is_dear = !source.is_seekable() && !source.is_finite();
+            let parent = if is_dear { self.stored_hash(range.first.saturating_sub(1)).await? } else { None };
+            match self.drain(source::read(source, range, parent), stop, &mut taken).await {
                 Ok(()) if stop.is_cancelled() => break,
                 Err(error @ StoreError::Source(_)) => return self.finish().await.and(Err(error)),
                 outcome => outcome?,
             }
         }
         self.finish().await
+    }
+
+    async fn stored_hash(&mut self, sequence: u32) -> Result<Option<[u8; 32]>> {
+        let block = self.stores.read(sequence.into(), sequence.into()).try_next().await?;
+        Ok(block.and_then(|block| const_hex::decode_to_array(block.id).ok()))
     }
 
     /// The ranges to ask `source` for.
