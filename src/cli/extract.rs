@@ -91,16 +91,6 @@ struct RowArgs {
 }
 
 pub(super) async fn run(args: ExtractArgs, stop: &CancellationToken) -> anyhow::Result<()> {
-    let shard = args.shard;
-    extract(args, stop).await?;
-    match shard {
-        // A scheduler takes success for a finished share.
-        Some(shard) if stop.is_cancelled() => anyhow::bail!("shard {shard} was stopped: run it again to finish it"),
-        _ => Ok(()),
-    }
-}
-
-async fn extract(args: ExtractArgs, stop: &CancellationToken) -> anyhow::Result<()> {
     let mut options = args.options()?;
     let storage = (args.out != "-").then(|| Storage::open(&args.out)).transpose();
     let storage = storage.map_err(|error| usage(format!("--out {error}")))?;

@@ -95,10 +95,10 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         let exporter = metrics_exporter_prometheus::PrometheusBuilder::new().with_http_listener(address);
         exporter.install().with_context(|| format!("cannot serve metrics on {address}"))?;
     }
-    let is_shard = match &cli.verb {
-        Verb::Extract(args) => args.shard.is_some(),
-        Verb::Store(args) => args.shard.is_some(),
-        _ => false,
+    let shard = match &cli.verb {
+        Verb::Extract(args) => args.shard,
+        Verb::Store(args) => args.shard,
+        _ => None,
     };
     match cli.verb {
         Verb::Completions(args) => completions::run(&args),
@@ -109,9 +109,11 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
         Verb::Store(args) => store::run(args, &stop).await,
         Verb::Tool(tool) => tools::run(tool, &stop).await,
     }?;
-    // A scheduler that evicts a shard would take success for a finished share, and leave a hole.
-    anyhow::ensure!(!(is_shard && stop.is_cancelled()), "the shard was stopped: run it again to finish it");
-    Ok(())
+    match shard {
+        // A scheduler that evicts a shard would take success for a finished share, and leave a hole.
+        Some(shard) if stop.is_cancelled() => anyhow::bail!("shard {shard} was stopped: run it again to finish it"),
+        _ => Ok(()),
+    }
 }
 
 /// The first SIGINT or SIGTERM asks the verb to finish what it is writing. A second one ends the process at once.

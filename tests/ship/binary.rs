@@ -54,7 +54,7 @@ fn a_shard_that_is_stopped_early_does_not_report_success() {
         let mut command = firestellar(&format!("{verb} datalake 2 --url {} --stop-block 99 --shard 0/1", lake.url()));
         let mut shard = Running::start(command.current_dir(&folder));
         shard.wait_for_log(", from ");
-        shard.stop(Signal::TERM).failed(1, &["the shard was stopped", "run it again"]);
+        shard.stop(Signal::TERM).failed(1, &["shard 0/1 was stopped", "run it again"]);
     }
 }
 

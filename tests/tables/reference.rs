@@ -4,9 +4,10 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::path::Path;
 
 use firestellar::extract::{EffectType, SCHEMA_VERSION, Table};
+
+use crate::support::generated::assert_current;
 
 const CONVENTIONS: &str = include_str!("reference.md");
 
@@ -36,11 +37,7 @@ fn the_reference_page_is_current() {
         }
     }
 
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/tables.md");
-    if std::env::var_os("UPDATE_GENERATED").is_some() {
-        std::fs::write(&path, &page).unwrap();
-    }
-    assert!(std::fs::read_to_string(&path).unwrap() == page, "stale: run this test with UPDATE_GENERATED=1");
+    assert_current("docs/tables.md", &page);
 }
 
 #[test]
