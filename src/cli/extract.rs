@@ -173,7 +173,7 @@ fn describe(ranges: &[LedgerRange]) -> String {
     let shown = ranges.iter().take(SHOWN).map(text).collect::<Vec<_>>().join(", ");
     match ranges.len() {
         0 => "none".into(),
-        ..=SHOWN => shown,
+        1..=SHOWN => shown,
         all => format!("{shown} and {} more ranges", all - SHOWN),
     }
 }

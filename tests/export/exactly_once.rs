@@ -9,8 +9,10 @@ use firestellar::extract::Table;
 use firestellar::source::{DataLakeSource, FileSource, LedgerRange, Source};
 use firestellar::storage::Storage;
 
+use crate::support::core::StandInCore;
 use crate::support::lake::{Fault, Lake, LakeServer};
-use crate::support::process::{Running, Signal};
+use crate::support::process::{Running, Signal, run};
+use crate::support::rpc::RpcServer;
 use crate::support::{framed, sample, standalone};
 use crate::{Out, files_under, first_empty_ledger, sample_lines};
 
@@ -33,6 +35,20 @@ fn files_cover_aligned_ranges_and_hold_the_librarys_rows() {
     }
     out.assert_has(&Table::ALL, 2..=330);
     assert!(out.path("ttl/0000000000/0000000100-0000000199.jsonl").exists());
+}
+
+#[test]
+fn every_source_gives_the_same_files() {
+    let flags = "--stop-block 40 --ledgers-per-file 25 --tables ledgers,effects";
+    let (clean, ledgers) = (Out::of(&format!("sample {flags}")), &sample()[..70]);
+    let (rpc, lake) = (RpcServer::start(ledgers, &standalone()), Lake::of_sample(7, 3));
+    Out::of(&format!("rpc 2 --endpoints {} {flags}", rpc.url)).assert_equals(&clean);
+    Out::of(&format!("datalake 2 --url {} {flags}", lake.url())).assert_equals(&clean);
+
+    let (out, core) = (Out::new(), StandInCore::new(ledgers, &standalone()));
+    run(out.command(&format!("captive-core 2 {flags}")).args(core.flags()).current_dir(core.path(""))).succeeded();
+    out.assert_equals(&clean);
+    assert!(!core.exists());
 }
 
 #[test]
@@ -142,6 +158,17 @@ fn a_stopped_shard_does_not_pass_for_a_finished_one() {
     let mut running = Running::start(&mut out.command(&arguments));
     running.wait_for_log("ledgers to do");
     running.stop(Signal::TERM).failed(1, &["shard 0/1 was stopped"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_library_exports_on_a_spawned_task() {
+    let out = Out::new();
+    let storage = Storage::local(&out.path("")).unwrap();
+    let task = tokio::spawn(async move {
+        let (source, range) = (FileSource::sample(Default::default())?, LedgerRange { first: 200, last: Some(204) });
+        Export::plan(&source, range, storage, ExportOptions::default()).await?.run(&Default::default(), drop).await
+    });
+    assert_eq!(task.await.unwrap().unwrap()[&Table::Ledgers], 5);
 }
 
 #[tokio::test]

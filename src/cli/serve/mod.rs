@@ -117,7 +117,9 @@ async fn store_and_publish(
 async fn open_lake(url: &str, mut expectations: Expectations) -> anyhow::Result<DataLakeSource> {
     let storage = if url.trim().eq_ignore_ascii_case("public") {
         let network: &Network = expectations.network.get_or_insert(KnownNetwork::Mainnet.into());
-        source::public_lake(network).await?.ok_or_else(|| usage(format!("{network} has no public lake")))?
+        source::public_lake(network, Default::default())
+            .await?
+            .ok_or_else(|| usage(format!("{network} has no public lake")))?
     } else {
         open_storage(url)?
     };

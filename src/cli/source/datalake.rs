@@ -38,11 +38,11 @@ pub(in crate::cli) struct DataLakeArgs {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     latest_block_retry_interval: Option<Duration>,
 
-    /// How long the lake at --url may stay silent before a request is tried again [default: 30s]
+    /// How long the lake may stay silent before a request is tried again [default: 30s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     max_block_fetch_duration: Option<Duration>,
 
-    /// How long to keep trying a request to the lake at --url [default: 3m]
+    /// How long to keep trying a request to the lake [default: 3m]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     retry_for: Option<Duration>,
 }
@@ -68,7 +68,7 @@ impl DataLakeArgs {
             Some(url) => Storage::open_with(url, access).map_err(|error| usage(format!("--url {error}")))?,
             None => {
                 let network = expectations.network.get_or_insert(KnownNetwork::Mainnet.into());
-                let lake = source::public_lake(network).await?;
+                let lake = source::public_lake(network, access).await?;
                 lake.ok_or_else(|| usage(format!("{network} has no public lake: name one with --url")))?
             }
         };

@@ -2,19 +2,19 @@
 
 use crate::network::{KnownNetwork, Network};
 use crate::source::SourceError;
-use crate::storage::Storage;
+use crate::storage::{Storage, StorageOptions};
 
 /// The public lake of `network`, if it has one. Only testnet's takes a request to find.
-pub async fn public_lake(network: &Network) -> Result<Option<Storage>, SourceError> {
+pub async fn public_lake(network: &Network, options: StorageOptions) -> Result<Option<Storage>, SourceError> {
     let folder = match network.known() {
         Some(KnownNetwork::Mainnet) => "pubnet".to_owned(),
         Some(KnownNetwork::Testnet) => {
-            let resets = Storage::open(&url("testnet"))?;
+            let resets = Storage::open_with(&url("testnet"), options.clone())?;
             format!("testnet/{}", super::reporting_delay(&resets, last_reset(&resets)).await?)
         }
         Some(KnownNetwork::Futurenet | KnownNetwork::Standalone) | None => return Ok(None),
     };
-    Ok(Some(Storage::open(&url(&folder))?))
+    Ok(Some(Storage::open_with(&url(&folder), options)?))
 }
 
 /// It names the host, or `AWS_ENDPOINT_URL`, set for the user's own bucket, would redirect it.
