@@ -24,7 +24,7 @@ use firestellar::block::proto::bstream::BlockRequest;
 use firestellar::block::proto::firehose::Request;
 use firestellar::block::proto::transform as filters;
 use firestellar::firehose::{self, Hub};
-use firestellar::store::BlockStores;
+use firestellar::store::{BlockStores, BundleWriter};
 use futures::TryStreamExt;
 use futures::future::join_all;
 use support::firecore::Firecore;
@@ -154,6 +154,26 @@ fn stores_of((input, count): (&str, u32)) -> TempDir {
     let data = tempfile::tempdir().unwrap();
     let ledgers = long_chain::stream(input, count, &[]);
     run(firestellar("store file").arg(ledgers).arg("--data-dir").arg(data.path())).succeeded();
+    data
+}
+
+/// Two bundles whose blocks each have the transactions of ten.
+async fn tenfold(mainnet: &Path) -> TempDir {
+    let (data, from) = (tempfile::tempdir().unwrap(), BlockStores::in_folder(mainnet).unwrap());
+    let blocks: Vec<_> = from.read(FIRST, FIRST + 199).try_collect().await.unwrap();
+    let payloads: Vec<_> = blocks.iter().map(|block| block.payload.clone().unwrap().value).collect();
+    let mut large = blocks.into_iter().enumerate().map(|(index, mut block)| {
+        block.payload.as_mut().unwrap().value = payloads[index % 20 * 10..][..10].concat().into();
+        block
+    });
+    let merged = BlockStores::in_folder(data.path()).unwrap().merged;
+    while let Some(first) = large.next() {
+        let mut bundle = BundleWriter::start(&merged, first).await.unwrap();
+        for block in large.by_ref().take(99) {
+            bundle.push(block).await.unwrap();
+        }
+        bundle.finish().await.unwrap();
+    }
     data
 }
 
@@ -327,8 +347,12 @@ async fn main() {
     let (mainnet, count) = (stores_of((MAINNET, LEDGERS)), u64::from(LEDGERS) - 100);
     heading("Serving history, per block");
     history("mainnet", mainnet.path(), count).await;
+    let is_wanted = |name: &str| ENCODINGS.iter().any(|encoding| wanted(&format!("history, {name}, {encoding}")));
+    if is_wanted("tenfold") {
+        history("tenfold", tenfold(mainnet.path()).await.path(), 100).await;
+    }
     for (name, input) in [("classic", CLASSIC), ("small", SMALL)] {
-        if ENCODINGS.iter().any(|encoding| wanted(&format!("history, {name}, {encoding}"))) {
+        if is_wanted(name) {
             history(name, stores_of(input).path(), u64::from(input.1) - 100).await;
         }
     }
@@ -344,7 +368,7 @@ async fn main() {
     for (clients, counts) in [(1, [100, 100, 100]), (200, [20, 3, 10])] {
         for (encoding, count) in ENCODINGS.into_iter().zip(counts) {
             let measure = async |server| live(server, &blocks[..count + 3], clients, encoding, BLOCKS).await;
-            compare(&format!("live, {clients} clients, {encoding}"), count as u64, None, measure).await;
+            compare(&format!("live, to {clients}, {encoding}"), count as u64, None, measure).await;
         }
     }
     alone("live, BlockStream", 100, live(Server::Ours, &blocks, 1, "identity", "sf.bstream.v1.BlockStream/Blocks"))
