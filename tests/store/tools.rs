@@ -62,6 +62,9 @@ fn decode_prints_the_range_in_the_go_tools_layout() {
     assert_eq!(numbers(":4"), [2, 3]);
     assert_eq!(numbers("0:300").len(), 298);
 
+    let claims = tool("tool-decode-block", &[&stores], "21:83").succeeded().stdout;
+    assert!(claims.contains(r#""abs_before": "+292277026596-12-04T15:30:07Z""#));
+
     let block = decode("2").remove(0);
     assert_eq!(block["hash"], sample(2..=2)[0].id);
     assert_eq!(block["header"]["total_coins"], json!(1_000_000_000_000_000_000u64));

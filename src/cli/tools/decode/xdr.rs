@@ -81,10 +81,7 @@ impl<'a> Next<'_, 'a> {
             ClaimPredicateType::BeforeRelativeTime => map.serialize_entry("rel_before", &seconds()?.to_string()),
             ClaimPredicateType::BeforeAbsoluteTime => {
                 let seconds = seconds()?;
-                // RFC 3339 has years of four digits only.
-                if let Ok(time) = jiff::Timestamp::from_second(seconds) {
-                    map.serialize_entry("abs_before", &time.to_string())?;
-                }
+                map.serialize_entry("abs_before", &any_time(seconds).map_err(S::Error::custom)?)?;
                 map.serialize_entry("abs_before_epoch", &seconds.to_string())
             }
         }?;
@@ -145,4 +142,13 @@ impl Serialize for Next<'_, '_> {
 /// Strings on the chain are any bytes. Those that are not UTF-8, on which the Go tool fails, become `\xNN`.
 fn escape_invalid(bytes: &[u8]) -> String {
     bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+/// ISO 8601 for any year, since "never" is often written as the largest time. The calendar repeats every 400 years.
+fn any_time(seconds: i64) -> Result<String, jiff::Error> {
+    const CYCLE_SECONDS: i64 = 146_097 * 86_400;
+    let time = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_second(seconds.rem_euclid(CYCLE_SECONDS))?);
+    let year = i64::from(time.year()) + 400 * seconds.div_euclid(CYCLE_SECONDS);
+    let year = if (0..=9999).contains(&year) { format!("{year:04}") } else { format!("{year:+05}") };
+    Ok(format!("{year}{}", time.strftime("-%m-%dT%H:%M:%SZ")))
 }
