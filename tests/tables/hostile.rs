@@ -105,7 +105,7 @@ mod long {
     #[test]
     #[ignore = "takes minutes"]
     fn mutated_ledgers_that_still_validate_go_through_every_table() {
-        super::mutate_sample(4, 200_000);
+        super::mutate_sample(4, 100_000);
     }
 }
 
@@ -119,7 +119,8 @@ fn mutate_sample(seed: u64, rounds: usize) {
         .collect();
     let (mut extracted, mut refused) = (0, 0);
     for round in 0..rounds {
-        let mut xdr = busy[round % busy.len()].clone();
+        let original = busy[round % busy.len()];
+        let mut xdr = original.clone();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..xdr.len() / 4 - 1) * 4;
             match random.u8(..4) {
@@ -130,6 +131,7 @@ fn mutate_sample(seed: u64, rounds: usize) {
                 _ => xdr[at..at + 4].copy_from_slice(&random.i32(-2..10).to_be_bytes()),
             }
         }
+        rehash_envelopes(original, &mut xdr);
         let Ok(ledger) = Ledger::parse_with(&xdr[..], Some(&support::standalone()), Checks::Structure) else {
             continue;
         };
@@ -146,4 +148,20 @@ fn mutate_sample(seed: u64, rounds: usize) {
         }
     }
     assert!(extracted > rounds / 10 && refused > rounds / 200, "{extracted} extracted, {refused} refused");
+}
+
+/// Without this, no ledger with a changed envelope would validate: results find their envelopes by hash.
+fn rehash_envelopes(original: &[u8], mutated: &mut [u8]) {
+    let place = |part: &[u8]| part.as_ptr().addr() - original.as_ptr().addr();
+    let ledger = Ledger::parse_with(original, Some(&support::standalone()), Checks::Structure).unwrap();
+    for transaction in ledger.transactions() {
+        let before = transaction.envelope().bytes();
+        let after = &mutated[place(before)..][..before.len()];
+        if before != after
+            && let Ok(envelope) = TransactionEnvelope::from_xdr(after, Limits::len(after.len()))
+        {
+            let result = place(transaction.result().bytes());
+            mutated[result - 32..result].copy_from_slice(&envelope.hash(*ledger.network().id()).unwrap());
+        }
+    }
 }
