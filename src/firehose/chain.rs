@@ -138,6 +138,12 @@ impl Chain {
         self.hub.lowest_in_transit(number) == Some(number)
     }
 
+    /// Whether the history that fills gaps has yet to reach `number`, as when a source has just started at the tip.
+    async fn lake_trails(&self, number: u64) -> bool {
+        let [_, .., lake] = &self.histories[..] else { return false };
+        matches!(self.ask(&**lake, lake.highest(number)).await, Ok(None))
+    }
+
     fn search(self: &Arc<Self>, first: u64, last: u64) -> BoxStream<'static, Result<SharedBlock, Status>> {
         let chain = self.clone();
         Box::pin(async_stream::try_stream! {
@@ -154,6 +160,9 @@ impl Chain {
                     }
                     _ if started.elapsed() < SEARCH_TIME => tokio::time::sleep(SEARCH_PAUSE).await,
                     Ok(None) if chain.is_in_transit(first) => tokio::time::sleep(SEARCH_PAUSE).await,
+                    Ok(None) if started.elapsed() < chain.timeout && chain.lake_trails(first).await => {
+                        tokio::time::sleep(SEARCH_TIME).await;
+                    }
                     Ok(None) => Err(chain.missing(first, last).await)?,
                     Err(failure) => Err(failure)?,
                 }

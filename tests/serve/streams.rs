@@ -80,6 +80,18 @@ async fn f6_history_that_lags_the_feed_stalls_nothing() {
 }
 
 #[tokio::test]
+async fn f6_a_lake_that_trails_the_first_live_block_is_waited_for() {
+    let lake = Memory::of((1..=10).map(block));
+    let server = Server::start_with(5, vec![Memory::of([]), lake.clone()], |_| {}).await;
+    server.hub.publish(block(14));
+    let catch_up = async {
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        lake.add((11..=13).map(block));
+    };
+    assert_eq!(numbers(&tokio::join!(server.client.all(range(9, 14)), catch_up).0), all(9..=14));
+}
+
+#[tokio::test]
 async fn live_streams_wait_and_final_ones_run_a_block_behind() {
     let server = server().await;
     let mut recent = server.client.open(range(-2, 0)).await.unwrap();
