@@ -1,9 +1,11 @@
 //! Cuts a stream of ledgers into *jobs*, turns each into rows on any core, and hands the *pieces* on in order.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -17,11 +19,20 @@ use crate::ledger::Ledger;
 use crate::source::Ledgers;
 
 /// Of XDR. Each piece has a fixed cost in each of several hundred columns.
-const JOB_BYTES: usize = 4 << 20;
+const JOB_BYTES: usize = 2 << 20;
 const JOB_LEDGERS: usize = 1024;
 
-/// It bounds memory on machines with very many cores.
-const MAX_JOBS_AHEAD: usize = 16;
+/// The largest column is encoded by one thread, so more threads than this would add memory and no speed.
+const MAX_THREADS: usize = 16;
+
+/// About half of the threads make rows, and the others encode them.
+const MAX_JOBS_AHEAD: usize = MAX_THREADS / 2;
+
+/// Only where rayon's own pool is too large.
+static SMALLER_POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let is_needed = rayon::current_num_threads() > MAX_THREADS;
+    is_needed.then(|| ThreadPoolBuilder::new().num_threads(MAX_THREADS).build().ok()).flatten()
+});
 
 /// When rows must go out although their file or job is not full.
 #[derive(Clone, Copy)]
@@ -85,7 +96,11 @@ pub(super) fn on_any_core<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
     work: W,
 ) -> impl Future<Output = T> + Send + use<T, W> {
     let (sender, outcome) = oneshot::channel();
-    rayon::spawn_fifo(move || _ = sender.send(work()));
+    let work = move || _ = sender.send(work());
+    match &*SMALLER_POOL {
+        Some(pool) => pool.spawn_fifo(work),
+        None => rayon::spawn_fifo(work),
+    }
     async {
         let Ok(outcome) = outcome.await else { return std::future::pending().await };
         outcome

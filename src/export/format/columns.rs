@@ -107,7 +107,6 @@ impl Visitor for Columns {
 
 impl Values {
     fn new(kind: ColumnType, rows: usize) -> Self {
-        let texts = || LargeStringBuilder::with_capacity(0, 0);
         match kind {
             ColumnType::Bool => Self::Bool(BooleanBuilder::with_capacity(rows)),
             ColumnType::I32 => Self::I32(Int32Builder::with_capacity(rows)),
@@ -124,12 +123,13 @@ impl Values {
             ColumnType::Base64 | ColumnType::Json => Self::Text(LargeStringBuilder::with_capacity(rows, rows * 256)),
             ColumnType::String => Self::Text(LargeStringBuilder::with_capacity(rows, 0)),
             ColumnType::Digits | ColumnType::Address | ColumnType::Hex | ColumnType::Enum | ColumnType::Text => {
-                let keys = UInt32Builder::with_capacity(rows);
-                Self::Repeating(Box::new(Repeating { keys, texts: texts(), recent: [0; 256] }))
+                let (keys, texts) =
+                    (UInt32Builder::with_capacity(rows), LargeStringBuilder::with_capacity(rows / 2, rows * 16));
+                Self::Repeating(Box::new(Repeating { keys, texts, recent: [0; 256] }))
             }
             ColumnType::List => {
                 let element = Field::new("element", DataType::LargeUtf8, false);
-                Self::List(Box::new(ListBuilder::with_capacity(texts(), rows).with_field(element)))
+                Self::List(Box::new(ListBuilder::with_capacity(LargeStringBuilder::new(), rows).with_field(element)))
             }
         }
     }

@@ -20,7 +20,10 @@ use crate::storage::Draft;
 
 /// A row group ends at either. It stays in memory until then, compressed.
 const GROUP_ROWS: usize = 250_000;
-const GROUP_BYTES: usize = 32 << 20;
+const GROUP_BYTES: usize = 16 << 20;
+
+/// Each of several hundred columns holds a page, and a zstd context to match.
+const PAGE_BYTES: usize = 256 << 10;
 
 pub(in crate::export) struct Parquet {
     schema: SchemaRef,
@@ -82,6 +85,7 @@ fn properties(table: Table) -> WriterProperties {
     let mut properties = WriterProperties::builder()
         .set_compression(Compression::ZSTD(ZstdLevel::default()))
         .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_data_page_size_limit(PAGE_BYTES)
         .set_write_batch_size(8192);
     for column in table.columns() {
         let path = || ColumnPath::from(column.name);
