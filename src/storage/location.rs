@@ -21,7 +21,7 @@ use super::{Root, StorageError, StorageOptions, local};
 type Parsed<T> = Result<T, Box<dyn Error>>;
 
 pub(super) fn parse(location: &str, options: StorageOptions) -> Result<Root, StorageError> {
-    let Some((scheme, rest)) = location.trim().split_once("://") else { return local::root(Path::new(location)) };
+    let Some((scheme, rest)) = location.trim().split_once("://") else { return path(location) };
     // Until it is parsed, any part of it may be a secret.
     let malformed =
         |cause: &dyn ToString| StorageError { location: format!("{scheme}://…"), cause: cause.to_string() };
@@ -48,6 +48,16 @@ pub(super) fn parse(location: &str, options: StorageOptions) -> Result<Root, Sto
             Ok(Root { objects, name, folder: None, attributes: remote.attributes, secrets: remote.secrets })
         }
         Err(error) => Err(StorageError { location: name, cause: error.to_string() }),
+    }
+}
+
+/// A URL that lacks a slash would otherwise become a folder on disk, with any key in its name.
+fn path(location: &str) -> Result<Root, StorageError> {
+    match location.trim().to_lowercase().split_once(':') {
+        Some((scheme @ ("file" | "s3" | "gs" | "az" | "http" | "https"), _)) => {
+            Err(StorageError { location: format!("{scheme}:…"), cause: format!("a URL starts with {scheme}://") })
+        }
+        _ => local::root(Path::new(location)),
     }
 }
 

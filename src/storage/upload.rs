@@ -64,7 +64,16 @@ impl Storage {
             };
             return self.on_disk(name, create).await;
         }
-        self.put_if(name, content, PutMode::Create).await
+        // The client takes any 409 for "it exists", though servers send that for other conflicts too.
+        // The second try is for a file that did exist, and has just been removed.
+        for _ in 0..2 {
+            let created = self.put_if(name, content.clone(), PutMode::Create).await?;
+            if created || self.contains(name).await? {
+                return Ok(created);
+            }
+        }
+        let cause = "the server refuses it as a conflict, but holds no such file".into();
+        Err(StorageError { location: self.describe(name), cause })
     }
 
     /// Replaces the file `name` if it still holds `old`, and says whether it did. Of several writers, one wins.

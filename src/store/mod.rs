@@ -31,6 +31,7 @@ mod merged;
 mod one_block;
 mod seal;
 mod stores;
+mod tip;
 mod writer;
 
 pub use self::dbin::MAX_BLOCK_BYTES;

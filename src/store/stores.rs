@@ -5,9 +5,9 @@ use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 
-use super::error::Tip;
 use super::merged::bundle_end;
 use super::one_block::pick;
+use super::tip::Tip;
 use super::{FILES_AT_ONCE, MergedStore, OneBlockFile, OneBlockStore, Result, StoreStream};
 use crate::block::Block;
 use crate::storage::Storage;

@@ -98,6 +98,20 @@ fn stops(server: &S3Server, fault: Fault, cause: &str, prefix: &str) {
     direct.assert_equals(&Stores::of_sample(2..=203));
 }
 
+/// A restart from `latest` looks for holes only near the newest block.
+#[test]
+#[ignore = "needs SeaweedFS"]
+fn bundles_do_not_run_ahead_of_a_one_block_file_that_is_stuck() {
+    let server = S3Server::start();
+    let proxy = Proxy::start(server.port);
+    let is_stuck = |line: &str| line.starts_with("PUT") && line.contains("0000000199-");
+    proxy.misbehave(move |_, line| if is_stuck(line) { Fault::Status(503) } else { Fault::None });
+    let stores = through(&proxy, "stuck", "retry_for=2s");
+    stores.store_sample(2..=99).succeeded();
+    stores.store_sample(195..=299).failed(1, &["0000000199-", "503"]);
+    assert_eq!(stores.numbers(MERGED), [0]);
+}
+
 #[test]
 #[ignore = "needs SeaweedFS"]
 fn an_object_store_that_misbehaves() {

@@ -89,6 +89,21 @@ fn a_block_that_does_not_link_to_the_last_is_refused() {
 }
 
 #[test]
+fn a_short_bundle_that_appears_during_a_backfill_is_not_hidden() {
+    let files = Stores::on_disk();
+    let mut backfill = block_on(writer(&files.open(), 2, 199));
+    files.store_sample(250..=299).succeeded();
+    block_on(async {
+        for block in sample(2..=199) {
+            backfill.push(block).await.unwrap();
+        }
+        backfill.finish().await.unwrap();
+    });
+    files.store_sample(2..=330).succeeded();
+    files.assert_holds(MERGED, &sample(2..=299));
+}
+
+#[test]
 fn a_stop_stores_every_block_taken() {
     let (files, stop) = (Stores::on_disk(), CancellationToken::new());
     let source = FileSource::sample(Default::default()).unwrap();

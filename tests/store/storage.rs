@@ -89,11 +89,22 @@ fn names_and_errors_hold_no_secret() {
         ("s3://127.0.0.1:1/bucket?secret_access_key=hunter2".into(), "go together"),
         ("s3://id:hunter2@127.0.0.1:1/bucket".into(), "credentials do not go before the host"),
         ("s3://id:hunter2/x@127.0.0.1:1/bucket".into(), "invalid port"),
+        (format!("s3:/127.0.0.1:1/bucket?{keys}"), "a URL starts with s3://"),
         ("ftp://127.0.0.1:1/x?hunter2".into(), "expected a path"),
     ] {
         let error = Storage::open(&location).unwrap_err().to_string();
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_conflict_does_not_pass_for_a_file_that_exists() {
+    let idle = TcpListener::bind("127.0.0.1:0").unwrap();
+    let proxy = Proxy::start(idle.local_addr().unwrap().port());
+    proxy.misbehave(|_, line| Fault::Status(if line.starts_with("PUT") { 409 } else { 404 }));
+    let storage = Storage::open(&format!("{}&retry_for=0s", S3Server::url_at(proxy.port, "bucket", "p"))).unwrap();
+    let error = storage.create("file", "x".into()).await.unwrap_err().to_string();
+    assert!(error.contains("/p/file") && error.contains("conflict"), "{error}");
 }
 
 #[test]

@@ -174,6 +174,23 @@ fn check_names_each_problem_and_redoing_its_ranges_clears_them() {
 }
 
 #[test]
+fn check_takes_an_open_range_and_gives_only_advice_that_works() {
+    let check = |stores: &Stores, range| tool("tool-check-merged-blocks", &[stores], range);
+    let stores = bundled(&[sample(2..=199), sample(250..=299)].concat());
+    assert!(check(&stores, "100:").failed(1, &[]).stdout.contains("Redo: 200 --stop-block 249\nSummary: 2 bundles"));
+    check(&stores, "250:").succeeded();
+    check(&stores, "300:").failed(1, &["holds no bundle from block 300"]);
+
+    stores.put_one_blocks(ONE, &sample(300..=301), "a");
+    let mut wrong_store = firestellar(&format!("tool-check-merged-blocks {}", stores.location(ONE)));
+    assert_eq!(run(&mut wrong_store).failed(1, &["storage/merged-blocks"]).stdout, "");
+
+    let upgraded_midway = bundled(&[with_broken_hashes(sample(100..=149)), sample(150..=199)].concat());
+    let report = check(&upgraded_midway, "").failed(1, &[]).stdout;
+    assert!(report.contains("Redo: 100 --stop-block 199") && !report.contains("fix-block-hashes"), "{report}");
+}
+
+#[test]
 fn compare_names_the_first_ledger_transaction_and_field() {
     let (reference, mut blocks) = (bundled(&sample(2..=299)), sample(2..=199));
     let compare = |current: &Stores, arguments| tool("tool-compare-merged-blocks", &[&reference, current], arguments);

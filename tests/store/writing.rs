@@ -119,6 +119,14 @@ fn a_backfill_completes_a_short_first_bundle() {
 }
 
 #[test]
+fn a_short_bundle_with_no_hole_below_it_is_completed_by_a_range_that_ends_in_it() {
+    let stores = Stores::on_disk();
+    stores.put_bundles(&[sample(2..=199), sample(250..=299)].concat());
+    stores.store_sample(2..=249).succeeded();
+    stores.assert_holds(MERGED, &sample(2..=299));
+}
+
+#[test]
 fn no_later_bundle_is_short() {
     let stores = Stores::of_sample(2..=99);
     stores.store_sample(150..=330).succeeded();

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::num::NonZeroUsize;
 use std::ops::RangeInclusive;
+use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
@@ -18,11 +19,27 @@ use crate::cli::progress::Progress;
 
 #[derive(Args)]
 pub(in crate::cli) struct CheckArgs {
-    /// The merged store: a path or a URL
+    /// The merged store: a path, such as firehose-data/storage/merged-blocks, or a URL
     store: String,
 
-    /// The blocks that it must hold, as A:B (B is left out) or A:+COUNT [default: from its first to its last]
-    block_range: Option<BlockRange>,
+    /// The blocks that it must hold, as A:B (B is left out), A:+COUNT, or A: for all from A on [default: all]
+    block_range: Option<Wanted>,
+}
+
+/// A range that may be open. To the Go tool's commands `A:` is one block, but to firecore's check it is all from `A`.
+#[derive(Clone, Copy)]
+struct Wanted {
+    first: u64,
+    last: Option<u64>,
+}
+
+impl FromStr for Wanted {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let BlockRange { first, last } = text.parse()?;
+        Ok(Self { first, last: (!text.trim().ends_with(':')).then_some(last) })
+    }
 }
 
 /// What a file of the store turned out to be.
@@ -42,11 +59,16 @@ enum Finding {
 
 pub(super) async fn run(args: CheckArgs, out: &mut impl Write) -> anyhow::Result<()> {
     let store = open_merged(&args.store)?;
-    let (first, last) = args.block_range.map_or((0, u64::MAX), |range| (range.first, range.last));
+    let Wanted { first, last } = args.block_range.unwrap_or(Wanted { first: 0, last: None });
+    // Of a one-block store, each file would be reported as a stray.
+    if last.is_none() && store.bases(first).try_next().await?.is_none() {
+        let from = if first > 0 { format!(" from block {first} on") } else { String::new() };
+        bail!("{store} holds no bundle{from}: a data directory has them in storage/merged-blocks");
+    }
     // Downloads wait, so more bundles are read at once than there are cores.
     let at_once = 2 * std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(8);
-    let entries =
-        store.entries(first).take_while(|entry| future::ready(!entry.as_ref().is_ok_and(|base| *base > last)));
+    let is_beyond = |base: &u64| last.is_some_and(|last| *base > last);
+    let entries = store.entries(first).take_while(|entry| future::ready(!entry.as_ref().is_ok_and(is_beyond)));
     let mut findings =
         entries.map(|entry| AbortOnDropHandle::new(tokio::spawn(inspect(store.clone(), entry)))).buffered(at_once);
 
@@ -63,9 +85,8 @@ pub(super) async fn run(args: CheckArgs, out: &mut impl Write) -> anyhow::Result
         bundles += u64::from(!matches!(finding, Finding::Stray(_)));
         report.add(finding)?;
     }
-    match args.block_range {
-        Some(range) => report.reach(range.last + 1)?,
-        None => ensure!(bundles > 0, "{store} holds no bundle"),
+    if let Some(last) = last {
+        report.reach(last + 1)?;
     }
     report.close(bundles)
 }
@@ -76,6 +97,8 @@ async fn inspect(store: MergedStore, entry: Result<u64, StoreError>) -> anyhow::
         entry => entry?,
     };
     let Some(mut blocks) = store.bundle(base).await? else { bail!("{} was removed meanwhile", store.describe(base)) };
+    let damaged =
+        |cause: String| Ok(Finding::Damaged { base, message: format!("{} is damaged: {cause}", store.describe(base)) });
     let (mut ends, mut has_old_hashes) = (None::<[Block; 2]>, false);
     while let Some(block) = blocks.next().await {
         let block = match block {
@@ -83,15 +106,16 @@ async fn inspect(store: MergedStore, entry: Result<u64, StoreError>) -> anyhow::
             Err(damage) => return Ok(Finding::Damaged { base, message: damage.to_string() }),
             Ok(block) => block,
         };
-        if let Err(cause) = check_payload(&block) {
-            if fix::repaired(block.clone()).is_err() {
-                return Ok(Finding::Damaged {
-                    base,
-                    message: format!("{} is damaged: {cause:#}", store.describe(base)),
-                });
-            }
-            has_old_hashes = true;
+        let is_old = match check_payload(&block) {
+            Ok(()) => false,
+            Err(_) if fix::repaired(block.clone()).is_ok() => true,
+            Err(cause) => return damaged(format!("{cause:#}")),
+        };
+        // The Go tool was upgraded within this bundle, and `fix` takes none that has a healthy block.
+        if ends.is_some() && is_old != has_old_hashes {
+            return damaged("only some of its blocks have the old 48-byte hashes".into());
         }
+        has_old_hashes = is_old;
         let block = Block { payload: None, ..block };
         ends = Some([ends.map_or_else(|| block.clone(), |[first, _]| first), block]);
     }

@@ -8,8 +8,8 @@ use std::fmt;
 use futures::{StreamExt, TryStreamExt};
 
 pub use self::write::BundleWriter;
-use super::error::Tip;
 use super::listing::{self, EXTENSION};
+use super::tip::Tip;
 use super::{Result, StoreError, StoreStream, dbin};
 use crate::block::Block;
 use crate::storage::{Download, Storage};
@@ -63,20 +63,14 @@ impl MergedStore {
 
     /// All of the bundle that block `number` belongs in, if it exists. Its order, links and end are checked.
     pub async fn bundle(&self, number: u64) -> Result<Option<StoreStream<Block>>> {
-        Ok(self
-            .storage
-            .download(&file_name(number))
-            .await?
-            .map(|content| self.decode(number, content, Tip::check_child)))
+        let content = self.storage.download(&file_name(number)).await?;
+        Ok(content.map(|content| self.decode(number, content, Tip::check_child)))
     }
 
     /// Like [`bundle`](Self::bundle), but its blocks need not link.
     pub async fn bundle_as_stored(&self, number: u64) -> Result<Option<StoreStream<Block>>> {
-        Ok(self
-            .storage
-            .download(&file_name(number))
-            .await?
-            .map(|content| self.decode(number, content, Tip::check_order)))
+        let content = self.storage.download(&file_name(number)).await?;
+        Ok(content.map(|content| self.decode(number, content, Tip::check_order)))
     }
 
     /// The first block of the bundle that block `number` belongs in.

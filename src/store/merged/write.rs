@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 
 use super::{MergedStore, bundle_end, file_name};
 use crate::block::Block;
-use crate::store::error::Tip;
+use crate::store::tip::Tip;
 use crate::store::{Result, StoreError, StoreStream, dbin};
 
 /// How far blocks may run ahead of compression. While one bundle is behind, the next starts on another core.

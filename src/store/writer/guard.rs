@@ -5,8 +5,8 @@ use futures::TryStreamExt;
 
 use crate::block::{Block, NetworkProof};
 use crate::network::Network;
-use crate::store::error::Tip;
 use crate::store::one_block::at;
+use crate::store::tip::Tip;
 use crate::store::{BUNDLE_BLOCKS, BlockStores, OneBlockFile, Result, StoreError};
 
 /// A stored transaction, and the store that holds it.

@@ -7,9 +7,9 @@ use futures::TryStreamExt;
 
 use super::guard;
 use super::plan::Plan;
-use crate::store::error::Tip;
 use crate::store::merged::bundle_end;
 use crate::store::one_block::{at, pick};
+use crate::store::tip::Tip;
 use crate::store::{BUNDLE_BLOCKS, BlockStores, BundleWriter, OneBlockFile, Result, bundle_base};
 
 pub(super) struct Merger {

@@ -18,8 +18,8 @@ use self::guard::Witness;
 use self::merger::Merger;
 use self::plan::{ENDLESS, Plan};
 use self::tasks::Tasks;
-use super::error::Tip;
 use super::merged::bundle_end;
+use super::tip::Tip;
 use super::{BUNDLE_BLOCKS, BlockStores, BundleWriter, FILES_AT_ONCE, Result, Suffix, bundle_base};
 use crate::block::Block;
 use crate::network::Network;
@@ -142,12 +142,9 @@ impl StoreWriter {
         if at_tip {
             self.loosen().await?;
         }
-        let may_bundle = !at_tip && end <= gap_end && !self.plan.short.contains(&(end + 1));
         if let Some(bundle) = &mut self.bundle {
             bundle.push(block).await?;
-        } else if may_bundle
-            && (number == bundle_base(number) || starts_run && merger::starts_store(&self.stores, number).await?)
-        {
+        } else if !at_tip && self.may_start_bundle(number, starts_run, gap_end).await? {
             self.bundle =
                 Some(BundleWriter::start_within(&self.stores.merged, block, self.waiting_room.clone()).await?);
         } else {
@@ -156,6 +153,8 @@ impl StoreWriter {
 
         let ends_loose_run = self.bundle.is_none() && (number == end || number == gap_end);
         if let Some(bundle) = self.bundle.take_if(|bundle| bundle.is_complete()) {
+            // Bundles must not run ahead of a one-block file that is stuck, or `latest_start` would miss its hole.
+            self.merger.join().await?;
             self.bundles.spawn(bundle.bytes(), publish(bundle)).await?;
         }
         if is_first || ends_loose_run { self.tidy().await } else { Ok(()) }
@@ -175,6 +174,20 @@ impl StoreWriter {
         self.flush().await?;
         self.tidy().await?;
         self.merger.join().await
+    }
+
+    /// Whether blocks from `number` on can go straight into a bundle, in a gap that ends at `gap_end`.
+    async fn may_start_bundle(&mut self, number: u64, starts_run: bool, gap_end: u64) -> Result<bool> {
+        let end = bundle_end(number);
+        if gap_end < end
+            || number > bundle_base(number) && !(starts_run && merger::starts_store(&self.stores, number).await?)
+        {
+            return Ok(false);
+        }
+        // Below a short bundle there must stay a hole. Another writer may have made one since this was opened.
+        let is_near_gap_end = gap_end < end + BUNDLE_BLOCKS;
+        let next = if is_near_gap_end { self.stores.merged.first_of_bundle(end + 1).await? } else { None };
+        Ok(next.is_none_or(|next| next.number == end + 1))
     }
 
     async fn pause(&mut self) -> Result<()> {

@@ -1,6 +1,5 @@
 //! What a range still lacks, found from the stores' listings.
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use futures::TryStreamExt;
@@ -16,8 +15,6 @@ pub(super) const ENDLESS: u64 = u32::MAX as u64;
 pub(super) struct Plan {
     /// The blocks to write, in order.
     pub(super) gaps: Vec<RangeInclusive<u64>>,
-    /// The bases of the short bundles in and next to the range.
-    pub(super) short: BTreeSet<u64>,
     /// The bundle nearest to where writing starts.
     pub(super) nearest_bundle: Option<u64>,
 }
@@ -26,24 +23,21 @@ impl Plan {
     /// `files` are all the one-block files.
     pub(super) async fn survey(stores: &BlockStores, range: LedgerRange, files: &[OneBlockFile]) -> Result<Self> {
         let (first, last) = (u64::from(range.first), range.last.map_or(ENDLESS, u64::from));
-        let mut plan = Self { gaps: Vec::new(), short: BTreeSet::new(), nearest_bundle: None };
+        let mut plan = Self { gaps: Vec::new(), nearest_bundle: None };
         let (mut due, mut previous) = (first, None);
         let mut bases = stores.merged.entries(first.saturating_sub(BUNDLE_BLOCKS));
         while let Some(base) = bases.try_next().await?
             && base <= last + BUNDLE_BLOCKS
         {
-            // No bundle is written just below a short one, so only those after a hole need a look.
-            let may_be_short = base == bundle_base(first) || base > first && previous != Some(base - BUNDLE_BLOCKS);
+            // We write no bundle just below a short one, so those after a hole need a look. firecore may, and a range
+            // that is meant to fill such a bundle starts or ends in it.
+            let follows_hole = base > first && previous != Some(base - BUNDLE_BLOCKS);
+            let may_be_short = follows_hole || base == bundle_base(first) || base == bundle_base(last);
             let start = if may_be_short { stores.merged.first_of_bundle(base).await? } else { None };
-            if let Some(start) = start {
-                if start.number > base {
-                    plan.short.insert(base);
-                }
-                if due < start.number {
-                    let held = newest_linked(files, due, start.number - 1);
-                    if !held.is_some_and(|file| file.number + 1 == start.number && file.is(&start.parent_id)) {
-                        plan.add_gap(due, held, last.min(start.number - 1));
-                    }
+            if let Some(start) = start.filter(|start| due < start.number) {
+                let held = newest_linked(files, due, start.number - 1);
+                if !held.is_some_and(|file| file.number + 1 == start.number && file.is(&start.parent_id)) {
+                    plan.add_gap(due, held, last.min(start.number - 1));
                 }
             }
             if plan.gaps.is_empty() || plan.nearest_bundle.is_none() {

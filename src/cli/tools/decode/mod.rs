@@ -28,8 +28,12 @@ pub(in crate::cli) struct DecodeArgs {
     block_range: BlockRange,
 
     /// Of each block's transactions, print only the one with this hash
-    #[arg(long, value_name = "HEX", value_parser = |text: &str| const_hex::decode_to_array::<_, 32>(text.trim()))]
+    #[arg(long, value_name = "HEX", value_parser = transaction_hash)]
     trx_hash: Option<[u8; 32]>,
+}
+
+fn transaction_hash(text: &str) -> Result<[u8; 32], &'static str> {
+    const_hex::decode_to_array(text.trim()).map_err(|_| "expected 64 hexadecimal digits")
 }
 
 pub(super) async fn run(args: DecodeArgs, out: &mut impl Write) -> anyhow::Result<()> {
@@ -46,7 +50,9 @@ async fn print_range(store: &MergedStore, args: &DecodeArgs, out: &mut impl Writ
     let mut has_printed = false;
     for base in (bundle_base(first)..=last).step_by(BUNDLE_BLOCKS as usize) {
         let file = store.describe(base);
-        let mut blocks = store.bundle_as_stored(base).await?.with_context(|| format!("{file} is missing"))?;
+        let missing =
+            || format!("{file} is missing. Only merged blocks are read, and a bundle is merged once it is full");
+        let mut blocks = store.bundle_as_stored(base).await?.with_context(missing)?;
         let mut due = base.max(first);
         while due <= last
             && let Some(block) = blocks.try_next().await?
