@@ -22,10 +22,13 @@ use support::{Cost, Meter, heading, measure_call, measure_harness, median_of_thr
 
 const OURS: &str = env!("CARGO_BIN_EXE_firestellar");
 
+/// Times and reports one case, given its name, and its ledgers as a file and in memory.
+type Case = fn(&str, &Path, &[Vec<u8>]);
+
 fn main() {
     heading("fetch, per ledger");
     for (kind, input, count) in [("mainnet", MAINNET, 1000)].into_iter().chain(OTHER_KINDS) {
-        let cases: [(_, fn(&str, &Path, &[Vec<u8>])); 4] =
+        let cases: [(_, Case); 4] =
             [("in memory", in_memory), ("captive-core", from_core), ("rpc", from_rpc), ("file", from_file)];
         let mut ledgers = Vec::new();
         for (name, case) in cases.map(|(name, case)| (format!("{name}, {kind}"), case)) {
