@@ -1,8 +1,10 @@
 //! Many ledgers at once, with their tables in order.
 
 use std::collections::VecDeque;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
+use std::thread;
 
 use super::{Error, Options, TableSet, Tables};
 use crate::ledger::Ledger;
@@ -13,7 +15,8 @@ const JOB_BYTES: usize = 128 << 10;
 const JOB_LEDGERS: usize = 128;
 const JOBS_PER_THREAD: usize = 3;
 
-type Extracted = Vec<Result<Tables, Error>>;
+/// A job's results, or its panic. Left to rayon, that would abort the process or end the results as if they were whole.
+type Extracted = thread::Result<Vec<Result<Tables, Error>>>;
 
 /// Checks and extracts the XDR of many ledgers on rayon's threads, and yields one result for each, in order.
 ///
@@ -54,12 +57,13 @@ where
             rayon::spawn_fifo(move || {
                 let (network, options) = &*settings;
                 let extract = |xdr: I::Item| super::tables(&Ledger::parse(xdr.as_ref(), network)?, wanted, options);
+                let extracted = panic::catch_unwind(AssertUnwindSafe(|| job.into_iter().map(extract).collect()));
                 // Sending fails only when the caller has stopped reading.
-                sender.send(job.into_iter().map(extract).collect()).ok();
+                sender.send(extracted).ok();
             });
             running.push_back(receiver);
         }
-        wait(&running.pop_front()?)
+        Some(wait(&running.pop_front()?)?.unwrap_or_else(|panic| panic::resume_unwind(panic)))
     });
     jobs.flatten()
 }

@@ -117,6 +117,23 @@ fn a_bad_ledger_among_many_fails_in_its_place() {
 }
 
 #[test]
+fn a_panic_in_a_job_reaches_the_caller_and_does_not_pass_for_the_end() {
+    /// Its size is asked for once, when the job is put together, and the job then asks for its bytes.
+    struct Vanishing(AtomicUsize);
+    impl AsRef<[u8]> for Vanishing {
+        fn as_ref(&self) -> &[u8] {
+            assert_eq!(self.0.fetch_add(1, Ordering::Relaxed), 0, "the bytes are gone");
+            &[]
+        }
+    }
+    let ledgers = [Vanishing(AtomicUsize::new(0))];
+    let count = || extract::in_parallel(ledgers, &support::standalone(), TableSet::ALL, &Options::default()).count();
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(2).panic_handler(drop).build().unwrap();
+    let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| pool.install(count))).unwrap_err();
+    assert!(panic.downcast_ref::<String>().unwrap().contains("the bytes are gone"));
+}
+
+#[test]
 fn an_endless_supply_of_ledgers_is_read_only_a_little_ahead() {
     let read = Arc::new(AtomicUsize::new(0));
     let counter = read.clone();
