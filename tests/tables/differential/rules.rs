@@ -198,9 +198,14 @@ pub(super) const RULES: &[Rule] = &[
     }),
     ("restores", |m| m.extract(&["restored_keys.(row)"])),
     ("all-transfers", |m| m.extract(&["token_transfers.(row)"]) && m.only_ours() && m.ours["peer_failed"] == true),
-    ("protocol-28", |m| {
+    ("new-protocols", |m| {
         let ledger = m.ours["ledger_sequence"].as_u64().or(m.ours["sequence"].as_u64());
-        m.only_ours() && matches!(ledger, Some(158..=160))
+        // Only stellar-extract's output says which ledgers it could not decode.
+        let undecoded = match m.is_extract() {
+            true => m.ours["undecoded_protocol"].as_u64() >= Some(27),
+            false => matches!(ledger, Some(158..=160)),
+        };
+        m.only_ours() && undecoded
     }),
     // stellar-etl and the Go SDK.
     ("etl-floats", |m| {

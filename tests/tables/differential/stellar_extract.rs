@@ -11,6 +11,11 @@ use super::{Comparison, read_rows};
 
 pub(super) fn compare(comparison: &mut Comparison, ours: &BTreeMap<String, Vec<Value>>, folder: &Path, suffix: &str) {
     let errors = read_rows(&folder.join(format!("errors.{suffix}")));
+    let undecoded: Vec<_> = errors
+        .iter()
+        .filter(|error| error["table"] == "decode")
+        .map(|error| &ours["ledgers"][error["record"].as_u64().unwrap() as usize])
+        .collect();
     for table in Table::ALL {
         let file = if table == Table::Ttl { "ttl_entries" } else { table.name() };
         let rows = read_rows(&folder.join(format!("{file}.{suffix}"))).into_iter();
@@ -24,6 +29,9 @@ pub(super) fn compare(comparison: &mut Comparison, ours: &BTreeMap<String, Vec<V
                 error["error"].as_str().unwrap().contains(table.name()) && error["ledger"] == row["ledger_sequence"]
             });
             row["peer_failed"] = failed.into();
+            let sequence = row.get("ledger_sequence").unwrap_or(&row["sequence"]);
+            let ledger = undecoded.iter().find(|ledger| ledger["sequence"] == *sequence);
+            row["undecoded_protocol"] = ledger.map(|ledger| ledger["protocol_version"].clone()).into();
         }
         let key: &[&str] = match table {
             Table::Effects => &["operation_id", "effect_type", "account_id"],
