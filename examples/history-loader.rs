@@ -1,4 +1,4 @@
-//! Loads a file of ledgers on every core, and appends each table's rows to a JSON Lines file of its bronze name.
+//! Loads a file of ledgers on every core, and writes each table's rows to a JSON Lines file of its bronze name.
 //!
 //! ```sh
 //! cargo run --release --example history-loader -- assets/sample.xdr.zst 'Standalone Network ; February 2017' bronze
@@ -8,20 +8,30 @@ use std::error::Error;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
+use std::process::ExitCode;
 
 use firestellar::extract::{self, Cell, Options, Table, TableSet, Visitor};
 use firestellar::network::Network;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> ExitCode {
+    // An error that `main` returned would be printed in its debug form.
+    run().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<(), Box<dyn Error>> {
     let [_, input, passphrase, folder] = &std::env::args().collect::<Vec<_>>()[..] else {
         return Err("usage: history-loader LEDGERS.xdr.zst PASSPHRASE FOLDER".into());
     };
+    // The input is tried first, so that a mistyped one does not empty the files of an earlier run.
+    let unreadable = |error: io::Error| format!("cannot read {input}: {error}");
+    let mut stream = BufReader::new(File::open(input).and_then(zstd::Decoder::new).map_err(unreadable)?);
+    stream.fill_buf().map_err(unreadable)?;
+
     fs::create_dir_all(folder)?;
     let create = |table: Table| File::create(Path::new(folder).join(format!("{}.jsonl", table.bronze_name())));
     let mut files =
         Table::ALL.into_iter().map(|table| create(table).map(BufWriter::new)).collect::<io::Result<Vec<_>>>()?;
 
-    let mut stream = BufReader::new(zstd::Decoder::new(File::open(input)?)?);
     let mut read_error = Ok(());
     let ledgers = std::iter::from_fn(|| next_ledger(&mut stream).map_err(|error| read_error = Err(error)).ok()?);
     let mut count = 0;
@@ -34,7 +44,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         count += 1;
     }
-    read_error?;
+    read_error.map_err(unreadable)?;
     files.iter_mut().try_for_each(Write::flush)?;
     println!("loaded {count} ledgers into {folder}");
     Ok(())

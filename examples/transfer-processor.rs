@@ -1,5 +1,5 @@
 //! Reads ledgers in base64, one to a line as Stellar RPC's `getLedgers` gives them, and prints their token transfers.
-//! Only that one table is extracted.
+//! Fees are left out, and only that one table is extracted.
 //!
 //! ```sh
 //! jq -r '.result.ledgers[].metadataXdr' reply.json |
@@ -8,12 +8,18 @@
 
 use std::error::Error;
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use firestellar::extract::{self, Options};
 use firestellar::ledger::Ledger;
 use firestellar::network::Network;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> ExitCode {
+    // An error that `main` returned would be printed in its debug form.
+    run().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run() -> Result<(), Box<dyn Error>> {
     let network = Network::new(&std::env::args().nth(1).ok_or("usage: transfer-processor PASSPHRASE < LEDGERS")?);
     let mut out = io::stdout().lock();
     for line in io::stdin().lines() {
