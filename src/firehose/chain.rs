@@ -35,6 +35,7 @@ pub(super) struct Chain {
     pub(super) histories: Vec<Arc<dyn History>>,
     timeout: Duration,
     stated_first: Option<u64>,
+    /// A block that something holds, and until when it is taken for the lowest.
     found_first: Mutex<Option<(u64, Instant)>>,
 }
 
@@ -64,7 +65,7 @@ impl Chain {
             return Ok(number);
         }
         let found = *self.found_first.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((first, _)) = found.filter(|(first, at)| *first <= number || at.elapsed() < FIRST_BLOCK_AGE) {
+        if let Some((first, _)) = found.filter(|(first, until)| *first <= number || Instant::now() < *until) {
             return Ok(number.max(first));
         }
         while let Some(history) = self.histories.first()
@@ -73,17 +74,22 @@ impl Chain {
         {
             tokio::time::sleep(SEARCH_PAUSE).await;
         }
-        let Some(first) = self.lowest(0).await? else { return Ok(number) };
-        *self.found_first.lock().unwrap_or_else(PoisonError::into_inner) = Some((first, Instant::now()));
+        let Some(first) = self.lowest(0, number).await? else { return Ok(number) };
+        let until = Instant::now() + if first > number { FIRST_BLOCK_AGE } else { Duration::ZERO };
+        *self.found_first.lock().unwrap_or_else(PoisonError::into_inner) = Some((first, until));
         Ok(number.max(first))
     }
 
-    /// The lowest block at or above `from` that anything holds.
-    async fn lowest(&self, from: u64) -> Result<Option<u64>, Status> {
+    /// The lowest block at or above `from` that anything holds, or else the first found that is at most `enough`: a
+    /// lake that is down must not fail a request that the stores can answer.
+    async fn lowest(&self, from: u64, enough: u64) -> Result<Option<u64>, Status> {
         // The hub comes first, since blocks move from it to history.
         let mut lowest = self.hub.read(|blocks| blocks.lowest()).map(|lowest| lowest.max(from));
         lowest = self.hub.lowest_in_transit(from).or(lowest);
         for history in &self.histories {
+            if lowest.is_some_and(|lowest| lowest <= enough) {
+                break;
+            }
             lowest = lowest.into_iter().chain(self.ask(&**history, history.lowest(from)).await?).min();
         }
         Ok(lowest)
@@ -216,7 +222,7 @@ impl Chain {
 
     async fn missing(&self, first: u64, last: u64) -> Status {
         // A history may only know its ends, and so claim the very block that it lacks.
-        let resumes = self.lowest(first).await.ok().flatten().map(|lowest| lowest.saturating_sub(1).max(first));
+        let resumes = self.lowest(first, first).await.ok().flatten().map(|lowest| lowest.saturating_sub(1).max(first));
         let places: Vec<_> = self.histories.iter().map(ToString::to_string).collect();
         let range = match resumes.unwrap_or(last).min(last) {
             last if last == first => format!("block {first} is"),

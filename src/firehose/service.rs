@@ -206,12 +206,15 @@ impl Service {
         };
         call.request = format!("block={number} transforms={}", request.transforms.len());
 
-        self.require_head()?;
+        let head = self.require_head()?.number;
         let (found, with_id) = match id.is_empty() {
             true => (self.chain.canonical(number).await?, String::new()),
             false => (self.chain.find(number, &id).await?, format!(" with id {}", quoted(&id))),
         };
-        let block = found.ok_or_else(|| Status::not_found(format!("block {number}{with_id} was not found")))?;
+        let block = found.ok_or_else(|| match number > head {
+            true => Status::not_found(format!("block {number} is above this server's head, {head}")),
+            false => Status::not_found(format!("block {number}{with_id} was not found")),
+        })?;
         let rest = SingleBlockResponse { block: None, metadata: metadata(&block) };
         respond(&block, filter, rest.encode_to_vec(), encoding).await
     }

@@ -162,8 +162,13 @@ async fn first_block(chain: &Chain, start: i64, stop: u64) -> Result<u64, Status
     // Without a head, neither end of the chain is known.
     chain.hub.until(|blocks| blocks.head().is_some()).await;
     let wanted = u64::try_from(start).unwrap_or_else(|_| chain.hub.head().unwrap_or(0).saturating_add_signed(start));
+    check_order(wanted, stop)?;
     let first = chain.raise_to_first(wanted).await?;
-    check_order(first, stop)?;
+    if first > stop {
+        return Err(Status::invalid_argument(format!(
+            "the first streamable block, {first}, is after stop block {stop}"
+        )));
+    }
     Ok(first)
 }
 

@@ -20,7 +20,11 @@ pub(super) async fn survey(chain: &Chain, stated: Option<Network>) -> Result<Sur
     let unreadable = |status: tonic::Status| ServeError::History(status.message().to_owned());
     let (mut network, mut needed_histories) = (stated, chain.histories.len());
     for (rank, history) in chain.histories.iter().map(|history| &**history).enumerate() {
-        let Some(highest) = chain.ask(history, history.highest(0)).await.map_err(unreadable)? else { continue };
+        let Some(highest) = chain.ask(history, history.highest(0)).await.map_err(unreadable)? else {
+            tracing::info!("{history} holds no block yet");
+            continue;
+        };
+        tracing::info!("{history} holds blocks up to {highest}");
         needed_histories = needed_histories.min(rank + 1);
         let mut blocks = history.recent(highest.saturating_sub(MAX_RESTORED_BLOCKS - 1), highest);
         while let Some(recent) = chain.ask(history, blocks.try_next()).await.map_err(unreadable)? {

@@ -61,5 +61,7 @@ where
 
 /// An error with its causes, which is where HTTP clients put "connection refused".
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    let mut causes: Vec<_> = std::iter::successors(Some(error), |it| it.source()).map(ToString::to_string).collect();
+    causes.dedup();
+    causes.join(": ")
 }

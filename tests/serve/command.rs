@@ -140,6 +140,7 @@ async fn tls_is_set_by_flags() {
 fn bad_flags_and_files_are_refused_with_the_cause() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("notes"), "# nothing yet\n").unwrap();
+    fs::write(folder.path().join("keys"), "# ours\nfirst # for the indexer\n").unwrap();
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let taken = format!("--listen {}", taken.local_addr().unwrap());
     for (flags, code, cause) in [
@@ -147,6 +148,10 @@ fn bad_flags_and_files_are_refused_with_the_cause() {
         ("--relayer nowhere", 2, "expected host:port"),
         ("--listen 127.0.0.1:0*", 2, "--tls-cert"),
         ("--max-streams 0", 2, "--max-streams"),
+        ("--history-timeout 0", 2, "above zero"),
+        ("--relayer-timeout 0s", 2, "above zero"),
+        ("--relayer-ca notes", 2, "--relayer https://"),
+        ("--api-key-file keys", 1, "keys, line 2"),
         ("--tls-cert notes", 2, "both --tls-cert and --tls-key"),
         ("--api-key=", 2, "an API key is empty"),
         ("--api-key-file notes", 1, "notes holds no API key"),
@@ -157,6 +162,12 @@ fn bad_flags_and_files_are_refused_with_the_cause() {
     ] {
         run(serve(flags).current_dir(&folder)).failed(code, &[cause]);
     }
+}
+
+#[test]
+fn a_replica_says_that_its_stores_are_empty() {
+    let empty = tempfile::tempdir().unwrap();
+    Running::start(serve("").current_dir(&empty)).wait_for_log("merged-blocks holds no block yet");
 }
 
 #[test]

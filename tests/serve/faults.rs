@@ -83,6 +83,22 @@ async fn a_lake_that_fails_is_tried_again_or_named() {
 }
 
 #[tokio::test]
+async fn a_lake_that_is_down_fails_no_request_that_the_stores_can_answer() {
+    let (data, lake) = (tempfile::tempdir().unwrap(), Lake::of_sample(10, 4));
+    store(data.path(), 100..=330);
+    let site = LakeServer::start(lake.path());
+    let server = Serve::replica(data.path(), &format!("--history-lake {} --live-blocks 5", site.url));
+    server.client.wait_for_block(330).await;
+    site.site().broken = Some(("/".into(), lake::Fault::Status(403)));
+    assert_is_sample(&server.client.all(range(150, 160)).await, 150, 160);
+
+    // The stores' first block is not taken for the first of all.
+    assert_eq!(server.client.refusal(range(50, 160)).await.code(), Code::Internal);
+    site.site().broken = None;
+    assert_is_sample(&server.client.all(range(50, 160)).await, 50, 160);
+}
+
+#[tokio::test]
 #[ignore = "needs SeaweedFS"]
 async fn an_object_store_that_fails_is_tried_again_or_named() {
     let (s3, data) = (S3Server::start(), tempfile::tempdir().unwrap());

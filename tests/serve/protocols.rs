@@ -82,9 +82,11 @@ async fn connect_answers_single_calls_in_protobuf_and_json() {
     assert_eq!((&reply["block"]["number"], &reply["block"]["transactions"]), (&json!("100"), &Value::Null));
     assert_eq!(reply["metadata"]["id"], expected.metadata.unwrap().id);
 
-    let missing = json!({ "code": "not_found", "message": "block 999 was not found" });
+    let missing = json!({ "code": "not_found", "message": "block 999 is above this server's head, 330" });
     assert_eq!(ask(json!({ "blockNumber": { "num": 999 } })).await, (StatusCode::NOT_FOUND, missing));
-    assert_eq!(ask(json!({ "blockNumber": "x" })).await.0, StatusCode::BAD_REQUEST);
+    let (status, refusal) = ask(json!({ "blockNumber": "x" })).await;
+    assert_eq!(status, StatusCode::BAD_REQUEST);
+    assert!(refusal["message"].as_str().unwrap().contains("sf.firehose.v2.SingleBlockRequest"), "{refusal}");
 }
 
 #[tokio::test]

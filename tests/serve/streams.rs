@@ -120,7 +120,7 @@ async fn contradictory_requests_are_refused() {
     for (request, cause) in [
         (range(50, 49), "start block 50 is after stop block 49"),
         (range(-1, 50), "start block 99 is after stop block 50"),
-        (range(0, 5), "start block 10 is after stop block 5"),
+        (range(0, 5), "the first streamable block, 10, is after stop block 5"),
         (resume("nonsense", 0), "invalid cursor"),
         (resume(&"A".repeat(100_000), 0), "longer than 1024"),
         (final_only(resume(&not_final, 0)), "not final"),

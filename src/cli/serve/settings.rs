@@ -44,7 +44,7 @@ struct FeedArgs {
     relayer_ca: Option<PathBuf>,
 
     /// Connect again to a relayer that sends no block for this long [default: 30s]
-    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = timeout)]
     relayer_timeout: Option<Duration>,
 }
 
@@ -76,7 +76,7 @@ struct LimitArgs {
     max_streams: Option<usize>,
 
     /// How long a store or lake may take over one reply [default: 30s]
-    #[arg(long, global = true, value_name = "DURATION", value_parser = duration)]
+    #[arg(long, global = true, value_name = "DURATION", value_parser = timeout)]
     history_timeout: Option<Duration>,
 
     /// After a stop signal, keep serving for this long while reporting not ready [default: 0s]
@@ -100,7 +100,7 @@ struct DiscoveryArgs {
     #[arg(long, global = true, value_name = "NAME", default_value = "firestellar")]
     consul_service: String,
 
-    /// The host by which clients reach this replica [default: the listener's, or the agent's if that is any]
+    /// The host by which clients reach this replica [default: the listener's; the agent's when listening on every interface]
     #[arg(long, global = true, value_name = "HOST")]
     consul_address: Option<String>,
 
@@ -108,7 +108,7 @@ struct DiscoveryArgs {
     #[arg(long, global = true, value_name = "NAME")]
     advertise_chain_name: Option<String>,
 
-    /// Its other names
+    /// The chain's other names in EndpointInfo
     #[arg(long, global = true, value_name = "NAMES", value_delimiter = ',')]
     advertise_chain_aliases: Vec<String>,
 
@@ -125,6 +125,11 @@ impl ServerArgs {
     /// Reads the files that the flags name.
     pub(super) fn settings(&self) -> anyhow::Result<Settings> {
         let Self { feeds, access, limits, discovery } = self;
+        if feeds.relayer_ca.is_some() && feeds.relayer.iter().all(|url| url.scheme() != "https") {
+            return Err(usage(
+                "--relayer-ca needs a relayer that is reached by TLS: write --relayer https://host:port",
+            ));
+        }
         let mut settings = Settings::default();
         settings.relayers = Relayers {
             urls: feeds.relayer.clone(),
@@ -170,14 +175,18 @@ impl AccessArgs {
             return Err(usage(format!("{name} is empty: give it a value, or unset it")));
         }
         let mut keys: Vec<_> = self.api_key.iter().map(|key| key.trim().to_owned()).collect();
-        if let Some(path) = &self.api_key_file {
-            let text = read_text(path)?;
-            let lines = text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-            keys.extend(lines.map(str::to_owned));
-            ensure!(keys.len() > self.api_key.len(), "{} holds no API key", path.display());
-        }
-        if keys.iter().any(|key| key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic())) {
+        let is_key = |key: &str| !key.is_empty() && key.bytes().all(|byte| byte.is_ascii_graphic());
+        if !keys.iter().all(|key| is_key(key)) {
             return Err(usage("an API key is empty, or has a space or a character that is not ASCII"));
+        }
+        if let Some(path) = &self.api_key_file {
+            let (text, name) = (read_text(path)?, path.display());
+            let lines = text.lines().map(str::trim).zip(1..);
+            for (key, line) in lines.filter(|(key, _)| !key.is_empty() && !key.starts_with('#')) {
+                ensure!(is_key(key), "{name}, line {line}: the API key has a space or a character that is not ASCII");
+                keys.push(key.to_owned());
+            }
+            ensure!(keys.len() > self.api_key.len(), "{name} holds no API key");
         }
         Ok(keys.into_iter().map(Secret).collect())
     }
@@ -186,6 +195,11 @@ impl AccessArgs {
 fn read_text(path: &Path) -> anyhow::Result<String> {
     let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Many tools take zero for no limit. Here it would fail every wait.
+fn timeout(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?).filter(|timeout| !timeout.is_zero()).ok_or_else(|| "it must be above zero".to_owned())
 }
 
 /// Also in firecore's forms, `:10014` and `dns:///host:10014`.

@@ -55,7 +55,8 @@ pub(super) async fn call(
     let headers = &request.headers;
     let names = if method.is_streaming() { STREAMING } else { UNARY };
     if request.method != http::Method::POST {
-        return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")]).into_response();
+        let hint = format!("call this method by POST, with the content type {}\n", names.json);
+        return (StatusCode::METHOD_NOT_ALLOWED, [(header::ALLOW, "POST")], hint).into_response();
     }
     let stated = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     let is_stated = |name: &&str| stated.is_some_and(|stated| stated.trim().eq_ignore_ascii_case(name));
@@ -127,8 +128,12 @@ fn stream_body(mut replies: Replies) -> impl Stream<Item = Result<Bytes, Infalli
 
 fn from_json(descriptor: MessageDescriptor, json: &[u8]) -> Result<Bytes, Status> {
     let mut json = serde_json::Deserializer::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json));
-    let message = DynamicMessage::deserialize(descriptor, &mut json).and_then(|message| json.end().map(|()| message));
-    let invalid = |error: serde_json::Error| Status::invalid_argument(format!("{:.300}", error.to_string()));
+    let message = DynamicMessage::deserialize(descriptor.clone(), &mut json);
+    let message = message.and_then(|message| json.end().map(|()| message));
+    let invalid = |error: serde_json::Error| {
+        let name = descriptor.full_name();
+        Status::invalid_argument(format!("the request is not a JSON object of {name}: {:.300}", error.to_string()))
+    };
     Ok(message.map_err(invalid)?.encode_to_vec().into())
 }
 

@@ -63,7 +63,10 @@ pub(super) async fn settle(
             Err(failed(match text {
                 Some(_) => format!("it is incomplete: state {flags}"),
                 None => {
-                    format!("there is no such file. Check the location; for a lake without a manifest, state {flags}")
+                    format!(
+                        "there is no such file. Check the location; a lake without a manifest is read only by the \
+                         datalake source, given {flags}"
+                    )
                 }
             }))
         }
