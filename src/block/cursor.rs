@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -132,7 +133,10 @@ impl CursorFile {
     /// its one sector holds a whole cursor whenever the power fails.
     fn write_spare(&self, json: &[u8]) -> io::Result<()> {
         if let Ok(mut spare) = File::options().write(true).open(&self.spare)
-            && spare.metadata()?.len() == json.len() as u64
+            && let found = spare.metadata()?
+            && found.len() == json.len() as u64
+            // A second link is someone's backup of an earlier cursor.
+            && found.nlink() == 1
         {
             return spare.write_all(json);
         }

@@ -31,6 +31,15 @@ fn it_has_the_shape_of_the_go_tool() {
 }
 
 #[test]
+fn a_hard_linked_backup_keeps_its_ledger() {
+    let folder = Folder::new();
+    run(&mut folder.fetch("sample --stop-block 20")).succeeded();
+    fs::hard_link(folder.path("state/cursor.json"), folder.path("backup")).unwrap();
+    run(&mut folder.fetch("sample --stop-block 24")).succeeded();
+    assert_eq!(fs::read_to_string(folder.path("backup")).unwrap(), go_cursor(20));
+}
+
+#[test]
 fn it_carries_over_between_sources() {
     let (folder, core, server) = (Folder::new(), stand_in(40), RpcServer::start(ledgers(2..=40), &standalone()));
     let rpc = |stop: u32| folder.fetch(&format!("rpc 2 --endpoints {} --stop-block {stop}", server.url));
