@@ -105,7 +105,7 @@ pub(super) async fn run(args: ExtractArgs, stop: &CancellationToken) -> anyhow::
         if args.dry_run {
             return print(&dry_run(&source.to_string(), "stdout", &options, &[range]));
         }
-        let mut progress = Progress::start(count(&[range]));
+        let mut progress = Progress::beside_stdout(count(&[range]));
         let advance = |done: export::LedgerDone| progress.advance(done.sequence, done.close_time);
         return match export::stream(&*source, range, io::stdout(), &options, stop, advance).await {
             // The reader has what it wanted, as `head` has.
@@ -126,10 +126,19 @@ pub(super) async fn run(args: ExtractArgs, stop: &CancellationToken) -> anyhow::
         ));
     }
     tracing::info!("ledgers to do: {}, from {source}", describe(&missing));
+    let is_endless = range.last.is_none() && !source.is_finite();
+    if is_endless {
+        let interval = options.publish_every;
+        tracing::info!("with no --stop-block this runs until it is stopped, and publishes at least every {interval:?}");
+    }
     let mut progress = Progress::start(count(&missing));
     let counts = export.run(stop, |done| progress.advance(done.sequence, done.close_time)).await?;
     progress.finish();
-    _ = io::stderr().write_all(summary(&storage, options.format, &counts).as_bytes());
+    let mut summary = summary(&storage, options.format, &counts);
+    if stop.is_cancelled() && !is_endless {
+        summary += "\nStopped before the end of the range: run the same command again to do the rest.\n";
+    }
+    _ = io::stderr().write_all(summary.as_bytes());
     Ok(())
 }
 

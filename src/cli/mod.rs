@@ -17,6 +17,7 @@ mod version;
 use std::io::Write;
 use std::net::SocketAddr;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
@@ -103,7 +104,7 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     match cli.verb {
         Verb::Completions(args) => completions::run(&args),
         Verb::Extract(args) => extract::run(args, &stop).await,
-        Verb::Tables(args) => tables::run(&args),
+        Verb::Tables(args) => tables::run(&args, &stop).await,
         Verb::Fetch(args) => fetch::run(args, &stop).await,
         Verb::Serve(args) => serve::run(*args, &stop).await,
         Verb::Store(args) => store::run(args, &stop).await,
@@ -116,22 +117,30 @@ async fn run(cli: Cli) -> anyhow::Result<()> {
     }
 }
 
+/// `timeout` signals its child and then its whole group, so one request can arrive twice.
+const SAME_SIGNAL_WITHIN: Duration = Duration::from_millis(500);
+
 /// The first SIGINT or SIGTERM asks the verb to finish what it is writing. A second one ends the process at once.
 fn stop_on_signal() -> std::io::Result<CancellationToken> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let stop = CancellationToken::new();
     let requested = stop.clone();
     tokio::spawn(async move {
+        let mut first: Option<Instant> = None;
         loop {
             tokio::select! {
                 _ = interrupt.recv() => {}
                 _ = terminate.recv() => {}
             }
-            if requested.is_cancelled() {
-                std::process::exit(1);
+            match first {
+                Some(first) if first.elapsed() < SAME_SIGNAL_WITHIN => {}
+                Some(_) => std::process::exit(1),
+                None => {
+                    first = Some(Instant::now());
+                    requested.cancel();
+                    tracing::info!("stopping; signal again to exit at once");
+                }
             }
-            requested.cancel();
-            tracing::info!("stopping; signal again to exit at once");
         }
     });
     Ok(stop)

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanDuration, MultiProgress, ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 /// Log lines go through this too, so that they never tear a bar.
 pub(super) static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -37,6 +37,15 @@ impl Progress {
             drift: metrics::gauge!("firestellar_head_drift_seconds"),
             ledgers: metrics::counter!("firestellar_ledgers_total"),
         }
+    }
+
+    /// For a verb that writes to stdout. Unless that is a file, its lines may reach the terminal and tear the bar.
+    pub(super) fn beside_stdout(total: Option<u64>) -> Self {
+        let progress = Self::start(total);
+        if !std::fs::metadata("/dev/stdout").is_ok_and(|stdout| stdout.is_file()) {
+            progress.bar.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        progress
     }
 
     /// Notes that ledger `sequence`, which closed at `close_time` in Unix seconds, is done.

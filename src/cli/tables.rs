@@ -4,6 +4,8 @@ use clap::Args;
 use firestellar::export::Format;
 use firestellar::extract::{Column, ColumnType, Table, TableSet};
 use firestellar::storage::Storage;
+use futures::TryStreamExt;
+use tokio_util::sync::CancellationToken;
 
 use super::{print, usage};
 
@@ -25,14 +27,18 @@ pub(super) struct TablesArgs {
     format: Option<Format>,
 }
 
-pub(super) fn run(args: &TablesArgs) -> anyhow::Result<()> {
+pub(super) async fn run(args: &TablesArgs, stop: &CancellationToken) -> anyhow::Result<()> {
     let named = parse_tables(&args.names)?;
     let text: String = match (&args.views, named) {
         (Some(location), _) => {
             let storage = Storage::open(location).map_err(|error| usage(format!("--views {error}")))?;
-            let read = |table| duckdb_table(&storage, table, args.format.unwrap_or_default());
-            let view = |table| format!("CREATE OR REPLACE VIEW {table} AS FROM {};\n", read(table));
-            named.unwrap_or(TableSet::ALL).iter().map(view).collect()
+            let format = args.format.unwrap_or_default();
+            let tables = match named {
+                Some(tables) => tables,
+                None => stop.run_until_cancelled(tables_in(&storage, format)).await.transpose()?.unwrap_or_default(),
+            };
+            let read = |table| duckdb_table(&storage, table, format);
+            tables.iter().map(|table| format!("CREATE OR REPLACE VIEW {table} AS FROM {};\n", read(table))).collect()
         }
         (None, Some(tables)) => tables.iter().map(describe).collect::<Vec<_>>().join("\n"),
         (None, None) => {
@@ -40,6 +46,23 @@ pub(super) fn run(args: &TablesArgs) -> anyhow::Result<()> {
         }
     };
     print(&text)
+}
+
+/// The tables that have a file. DuckDB refuses a view of any other.
+async fn tables_in(storage: &Storage, format: Format) -> anyhow::Result<TableSet> {
+    let (mut tables, extension) = (Vec::new(), format.to_string());
+    for table in Table::ALL {
+        let files = storage.objects().list(Some(&table.name().into()));
+        let has_file = files.try_any(|file| std::future::ready(file.location.extension() == Some(&extension))).await;
+        if has_file.map_err(|error| storage.error(table.name(), &error))? {
+            tables.push(table);
+        }
+    }
+    anyhow::ensure!(
+        !tables.is_empty(),
+        "{storage} has no tables as {format}: give the --out and --format of `extract`"
+    );
+    Ok(tables.into_iter().collect())
 }
 
 /// The tables that `lists` name, separated by commas or spaces, or `None` if there is no list.
@@ -84,7 +107,7 @@ fn describe(table: Table) -> String {
 
 /// The SQL that reads a table. DuckDB would guess types in text, and take long amounts for floats.
 pub(super) fn duckdb_table(storage: &Storage, table: Table, format: Format) -> String {
-    let folder = storage.describe(table.name());
+    let folder = storage.common_name(table.name());
     let folder = if storage.folder().is_some() { escape_glob(&folder) } else { folder };
     let files = format!("'{}/**/*.{format}'", folder.replace('\'', "''"));
     let typed = |column: &Column| format!("\"{}\": '{}'", column.name, duckdb_type(column.kind, format));

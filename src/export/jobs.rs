@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::format::Rows;
@@ -21,6 +21,9 @@ use crate::source::Ledgers;
 /// Of XDR. Each piece has a fixed cost in each of several hundred columns.
 const JOB_BYTES: usize = 2 << 20;
 const JOB_LEDGERS: usize = 1024;
+
+/// A source that pauses this long is at its tip. Progress and metrics would stand still until the job was full.
+const QUIET: Duration = Duration::from_secs(2);
 
 /// The largest column is encoded by one thread, so more threads than this would add memory and no speed.
 const MAX_THREADS: usize = 16;
@@ -113,22 +116,28 @@ fn jobs(mut ledgers: Ledgers, plan: Plan, urgency: Urgency, stop: CancellationTo
         let (mut job, mut bytes, mut deadline) = (Job::default(), 0, None);
         loop {
             let overdue = futures::future::OptionFuture::from(deadline.map(sleep_until));
-            let idle = matches!(urgency, Urgency::AtOnce) && !job.ledgers.is_empty();
+            let idle = async {
+                match urgency {
+                    Urgency::Never => std::future::pending().await,
+                    Urgency::After(_) => sleep(QUIET).await,
+                    Urgency::AtOnce => {}
+                }
+            };
             let item = tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                Some(()) = overdue => None,
+                Some(()) = overdue => {
+                    job.going_on = TableSet::default();
+                    None
+                }
                 item = ledgers.next() => match item {
                     Some(item) => Some(item),
                     None => break,
                 },
-                () = std::future::ready(()), if idle => None,
+                () = idle, if !job.ledgers.is_empty() => None,
             };
             let is_complete = match item {
-                None => {
-                    job.going_on = TableSet::default();
-                    true
-                }
+                None => true,
                 Some(Err(error)) => {
                     job.failure = Some(error.into());
                     break;

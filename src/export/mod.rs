@@ -140,7 +140,10 @@ impl<'a> Export<'a> {
         if options.continue_output {
             // A kill may have left the newest files published for some tables only.
             let newest_files = published.iter().filter_map(|(_, files)| files.last());
-            range.first = newest_files.map(|file| *file.start()).fold(range.first, u32::min);
+            if let Some(first) = newest_files.map(|file| *file.start()).min().filter(|first| *first < range.first) {
+                tracing::info!("going on after the files in {}, so that no gap is left", output.storage);
+                range.first = first;
+            }
         }
         let whole = range.first..=range.last.unwrap_or(u32::MAX);
         let wanted = options.shard.map_or(Some(whole.clone()), |shard| shard.share(whole, output.ledgers_per_file));
@@ -252,5 +255,7 @@ async fn network_of(source: &dyn Source, range: LedgerRange) -> Result<(Network,
             return Ok((network, Some(futures::stream::iter(seen).chain(ledgers).boxed())));
         }
     }
-    Err(ExportError::Impossible("no transaction shows which network the ledgers are from: state the network"))
+    Err(ExportError::Impossible(
+        "no transaction shows which network the ledgers are from: state --network or --network-passphrase",
+    ))
 }

@@ -29,7 +29,14 @@ pub(super) fn root(path: &Path) -> Result<Root, StorageError> {
     }
     let prefix = object_store::path::Path::from_absolute_path(&folder).map_err(|error| unusable(error.to_string()))?;
     let objects = Arc::new(PrefixStore::new(LocalFileSystem::new().with_fsync(true), prefix));
-    Ok(Root { objects, name, folder: Some(folder), attributes: Default::default(), secrets: Vec::new() })
+    Ok(Root {
+        objects,
+        name,
+        bucket_url: None,
+        folder: Some(folder),
+        attributes: Default::default(),
+        secrets: Vec::new(),
+    })
 }
 
 /// An absolute path without `..`, whose end need not exist.

@@ -40,12 +40,19 @@ pub(super) fn parse(location: &str, options: StorageOptions) -> Result<Root, Sto
     }
     let place = url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/');
     let name = format!("{}://{place}", url.scheme());
-    let mut remote =
-        Remote { url, options, query: BTreeMap::new(), attributes: Attributes::new(), secrets: Vec::new() };
+    let mut remote = Remote {
+        url,
+        options,
+        bucket_url: None,
+        query: BTreeMap::new(),
+        attributes: Attributes::new(),
+        secrets: Vec::new(),
+    };
     match remote.connect() {
         Ok(objects) => {
             remote.secrets.retain(|secret| !secret.is_empty());
-            Ok(Root { objects, name, folder: None, attributes: remote.attributes, secrets: remote.secrets })
+            let Remote { bucket_url, attributes, secrets, .. } = remote;
+            Ok(Root { objects, name, bucket_url, folder: None, attributes, secrets })
         }
         Err(error) => Err(StorageError { location: name, cause: error.to_string() }),
     }
@@ -64,6 +71,7 @@ fn path(location: &str) -> Result<Root, StorageError> {
 struct Remote {
     url: Url,
     options: StorageOptions,
+    bucket_url: Option<String>,
     /// The URL's options that nothing has taken yet.
     query: BTreeMap<String, String>,
     attributes: Attributes,
@@ -120,12 +128,13 @@ impl Remote {
             builder = builder.with_skip_signature(true);
         }
 
-        let (mut bucket, mut prefix) = (self.host(), self.url.path());
+        let (mut bucket, mut prefix) = (self.url.host_str().unwrap_or_default(), self.url.path());
         if self.url.port().is_some() || dot_means_host && bucket.contains('.') {
             let endpoint = format!("{}://{}", if insecure.is_some() { "http" } else { "https" }, self.url.authority());
             builder =
                 builder.with_config(AmazonS3ConfigKey::S3Endpoint, endpoint).with_virtual_hosted_style_request(false);
             let path = prefix.trim_start_matches('/');
+            self.bucket_url = Some(format!("s3://{}", path.trim_end_matches('/')));
             (bucket, prefix) = path.split_once('/').unwrap_or((path, ""));
             if bucket.is_empty() {
                 return Err(
@@ -159,8 +168,11 @@ impl Remote {
             .with_client_options(self.cloud_client("AZURE_"))
             .with_retry(self.retry())
             .with_http_connector(Connector);
-        builder = match self.host().split_once('.') {
-            Some((account, container)) => builder.with_account(account).with_container_name(container),
+        builder = match self.host().to_owned().split_once('.') {
+            Some((account, container)) => {
+                self.bucket_url = Some(format!("az://{container}{}", self.url.path().trim_end_matches('/')));
+                builder.with_account(account).with_container_name(container)
+            }
             None => builder.with_container_name(self.host()),
         };
         if let Some(key) = std::env::var("AZURE_STORAGE_KEY").ok().filter(|key| !key.is_empty()) {

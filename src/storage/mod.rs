@@ -68,6 +68,8 @@ pub struct Storage(Arc<Root>);
 struct Root {
     objects: Arc<dyn ObjectStore>,
     name: String,
+    /// Where `name` has a server or an account before the bucket, the same without it.
+    bucket_url: Option<String>,
     folder: Option<PathBuf>,
     /// Given to every uploaded object.
     attributes: Attributes,
@@ -104,6 +106,11 @@ impl Storage {
     /// How messages name the file `name`.
     pub fn describe(&self, name: &str) -> String {
         if name.is_empty() { self.to_string() } else { format!("{}/{name}", self.0.name.trim_end_matches('/')) }
+    }
+
+    /// How other programs, such as DuckDB, name the file `name`. Their settings give the server or account.
+    pub fn common_name(&self, name: &str) -> String {
+        self.0.bucket_url.as_ref().map_or_else(|| self.describe(name), |url| format!("{url}/{name}"))
     }
 
     /// `cause` and its causes on one line, without secrets, as a failure of the file `name`.

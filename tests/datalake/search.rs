@@ -69,6 +69,8 @@ fn a_day_runs_from_midnight_to_midnight() {
         assert_eq!(block_numbers(&lines), (2..=330).filter(|&at| days[at as usize] == *day).collect::<Vec<_>>());
     }
     fetch(&server.url, &format!("2 --stop-block {}", days[330])).failed(1, &["past its latest ledger, 330"]);
+    let backwards = format!("{} --stop-block {}", days[330], days[2]);
+    fetch(&server.url, &backwards).failed(2, &[&format!("no ledger from {} to --stop-block {}", days[330], days[2])]);
 }
 
 #[test]

@@ -64,3 +64,32 @@ fn options_reach_the_rows() {
     let out = Out::of("sample --format jsonl --start-block 130 --stop-block 130 --era-id a\"b --ledger-range-size 50");
     assert!(out.lines(Table::Ledgers).ends_with("\"ledger_range\":100,\"era_id\":\"a\\\"b\"}\n"));
 }
+
+#[test]
+fn views_are_of_the_tables_that_the_output_has() {
+    let out = Out::of("sample --stop-block 9 --tables ledgers,ttl --format csv");
+    let views = |flags: &str| run(firestellar(&format!("tables {flags} --views")).arg(out.path("")));
+    let sql = views("--format csv").succeeded().stdout;
+    assert!(sql.lines().map(|line| line.split(' ').nth(4).unwrap()).eq(["ledgers", "ttl"]), "{sql}");
+    views("").failed(1, &["no tables as parquet", "--format"]);
+}
+
+#[test]
+fn queries_name_buckets_as_duckdb_does() {
+    let environment = [
+        ("AWS_ACCESS_KEY_ID", "id"),
+        ("AWS_SECRET_ACCESS_KEY", "key"),
+        ("AWS_ENDPOINT_URL", "http://127.0.0.1:1"),
+        ("AZURE_STORAGE_KEY", "dGVzdC1rZXk="),
+        ("AZURE_STORAGE_ENDPOINT", "http://127.0.0.1:1"),
+    ];
+    for (location, expected) in [
+        ("s3://127.0.0.1:1/bucket/out/?insecure=true", "s3://bucket/out"),
+        ("s3://my.bucket/out", "s3://my.bucket/out"),
+        ("az://account.box/out", "az://box/out"),
+        ("az://account.box", "az://box"),
+    ] {
+        let sql = run(firestellar(&format!("tables ttl --views {location}")).envs(environment)).succeeded().stdout;
+        assert!(sql.contains(&format!("'{expected}/ttl/**/*.parquet'")), "{sql}");
+    }
+}

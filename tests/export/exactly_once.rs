@@ -157,7 +157,8 @@ fn a_stopped_shard_does_not_pass_for_a_finished_one() {
     let arguments = format!("datalake 2 --stop-block 9 --url {} --shard 0/1", server.url);
     let mut running = Running::start(&mut out.command(&arguments));
     running.wait_for_log("ledgers to do");
-    running.stop(Signal::TERM).failed(1, &["shard 0/1 was stopped"]);
+    let ended = running.stop(Signal::TERM).failed(1, &["shard 0/1 was stopped"]);
+    assert!(ended.stderr.contains("Stopped before the end of the range"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -201,7 +202,7 @@ fn at_the_tip_it_publishes_on_time_and_latest_leaves_no_gap() {
     lake.add(&ledgers[109..149]);
     let mut running = follow("--publish-every 50ms");
     running.wait_until("it catches up", |_| reached(150));
-    running.stop(Signal::TERM).succeeded();
+    assert!(running.stop(Signal::TERM).succeeded().stderr.contains("going on after the files in"));
     out.assert_has(&SOME, 100..=150);
 }
 
@@ -215,6 +216,19 @@ fn a_requested_stop_publishes_what_is_written() {
     assert!(running.stop(Signal::INT).succeeded().stderr.contains("Rows added"));
     out.assert_has(&Table::ALL, 2..=out.ranges("ledgers").last().unwrap().1);
     assert!(out.files().keys().all(|name| !name.ends_with(".tmp")));
+}
+
+#[test]
+fn at_the_tip_progress_shows_before_the_files_end_and_a_doubled_signal_loses_nothing() {
+    let (lake, out) = (Lake::of_sample(1, 1000), Out::new());
+    let arguments = format!("datalake 330 --url {} --format jsonl --publish-every 1h", lake.url());
+    let mut running = Running::start(&mut out.command(&arguments));
+    running.wait_for_log("at ledger 330");
+    assert!(out.ranges("ledgers").is_empty() && running.stderr().contains("runs until it is stopped"));
+    // Two of a kind could be delivered as one.
+    running.signal(Signal::INT);
+    running.stop(Signal::TERM).succeeded();
+    out.assert_has(&Table::ALL, 330..=330);
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn the_network_of_ledgers_without_transactions_is_not_guessed() {
     let (out, input) = (Out::new(), tempfile::NamedTempFile::new().unwrap());
     fs::write(&input, framed(&sample()[first_empty_ledger() as usize - 2..][..1])).unwrap();
     let arguments = format!("file {}", input.path().display());
-    out.extract(&arguments).failed(1, &["state the network"]);
+    out.extract(&arguments).failed(1, &["state --network"]);
     out.extract(&format!("{arguments} --network testnet")).succeeded();
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use firestellar::extract::Table;
 
 use crate::support::lake::Lake;
-use crate::support::process::{Running, Signal, firestellar, run};
+use crate::support::process::{Running, Signal, firestellar, python, run, wait_until};
 use crate::support::{sample, standalone};
 use crate::{Out, sample_lines};
 
@@ -51,6 +51,32 @@ fn a_stalled_reader_loses_nothing_and_one_that_leaves_is_no_failure() {
     let (running, pipe) = start();
     drop(pipe);
     running.wait().succeeded();
+}
+
+#[test]
+fn a_later_signal_ends_a_stream_whose_reader_has_stalled() {
+    // The rows of this ledger alone overfill a pipe.
+    let mut command = firestellar("extract sample --start-block 151 --tables contract_events --out -");
+    let mut running = Running::start_with_stdout(&mut command, Stdio::piped());
+    running.child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    wait_until("it exits", || {
+        running.signal(Signal::TERM);
+        running.child.try_wait().unwrap().is_some()
+    });
+    assert_eq!(running.wait().status.code(), Some(1));
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn on_a_terminal_no_bar_is_drawn_among_the_rows() {
+    let on_terminal = |out: &str| {
+        let (inner, mut outer) = (firestellar("extract sample --tables ledgers --stop-block 9 --out"), python());
+        outer.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).env("TERM", "xterm").stdin(Stdio::null());
+        run(outer.arg(inner.get_program()).args(inner.get_args()).arg(out)).succeeded().stdout
+    };
+    assert!(on_terminal(Out::new().path("").to_str().unwrap()).contains(" left"));
+    let screen = on_terminal("-");
+    assert!(screen.contains("\"sequence\":9,") && !screen.contains(" left"), "{screen}");
 }
 
 #[test]

@@ -99,7 +99,7 @@ impl SourceCommand {
             return Err(usage("--stop-block must be a ledger number: only datalake and rpc can search"));
         }
         let from_latest = first == Bound::Latest;
-        let first = first.first(&*source).await?;
+        let (start, first) = (first, first.first(&*source).await?);
         if first < FIRST_LEDGER {
             return Err(usage(format!(
                 "ledger {first} has no meta: {FIRST_LEDGER} is the first ledger that can be supplied"
@@ -107,10 +107,13 @@ impl SourceCommand {
         }
         let last = OptionFuture::from(args.stop_block.map(|last| last.last(&*source))).await.transpose()?;
         let range = LedgerRange { first, last };
-        if let Some(last) = range.last.filter(|last| *last < first) {
-            return Err(usage(format!("--stop-block {last} is below the first ledger, {first}")));
+        match (start, args.stop_block.filter(|_| range.ends_before(first))) {
+            (_, None) => Ok(Opened { source, range, from_latest }),
+            (Bound::Ledger(_) | Bound::Latest, Some(Bound::Ledger(last))) => {
+                Err(usage(format!("--stop-block {last} is below the first ledger, {first}")))
+            }
+            (_, Some(end)) => Err(usage(format!("{source} has no ledger from {start} to --stop-block {end}"))),
         }
-        Ok(Opened { source, range, from_latest })
     }
 }
 
