@@ -31,11 +31,18 @@ const MAX_THREADS: usize = 16;
 /// About half of the threads make rows, and the others encode them.
 const MAX_JOBS_AHEAD: usize = MAX_THREADS / 2;
 
-/// Only where rayon's own pool is too large.
-static SMALLER_POOL: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
-    let is_needed = rayon::current_num_threads() > MAX_THREADS;
-    is_needed.then(|| ThreadPoolBuilder::new().num_threads(MAX_THREADS).build().ok()).flatten()
-});
+/// Makes rows.
+static ROW_THREADS: Threads = Threads(LazyLock::new(|| pool(MAX_JOBS_AHEAD)));
+
+/// Encodes them. In one pool, a thread that waits for a column would start a job, and hold up every file until its end.
+pub(super) static FILE_THREADS: Threads = Threads(LazyLock::new(|| pool(MAX_THREADS)));
+
+/// Rayon's own pool stands in if no more threads can be started.
+pub(super) struct Threads(LazyLock<Option<ThreadPool>>);
+
+fn pool(most: usize) -> Option<ThreadPool> {
+    ThreadPoolBuilder::new().num_threads(rayon::current_num_threads().min(most)).build().ok()
+}
 
 /// When rows must go out although their file or job is not full.
 #[derive(Clone, Copy)]
@@ -87,26 +94,29 @@ pub(super) async fn with_pieces<R: Rows, F: Future>(
             && let Ok(slot) = sender.reserve().await
         {
             let options = options.clone();
-            slot.send(on_any_core(move || job.run(&options)));
+            slot.send(ROW_THREADS.run(move || job.run(&options)));
         }
     };
     let pieces = futures::stream::poll_fn(move |context| started.poll_recv(context)).then(std::convert::identity);
     futures::join!(consume(pieces.boxed()), feeding).0
 }
 
-/// Starts `work` on rayon's threads, which end the process if it panics.
-pub(super) fn on_any_core<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
-    work: W,
-) -> impl Future<Output = T> + Send + use<T, W> {
-    let (sender, outcome) = oneshot::channel();
-    let work = move || _ = sender.send(work());
-    match &*SMALLER_POOL {
-        Some(pool) => pool.spawn_fifo(work),
-        None => rayon::spawn_fifo(work),
-    }
-    async {
-        let Ok(outcome) = outcome.await else { return std::future::pending().await };
-        outcome
+impl Threads {
+    /// Starts `work`. If it panics, the process ends.
+    pub(super) fn run<T: Send + 'static, W: FnOnce() -> T + Send + 'static>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = T> + Send + use<T, W> {
+        let (sender, outcome) = oneshot::channel();
+        let work = move || _ = sender.send(work());
+        match &*self.0 {
+            Some(pool) => pool.spawn_fifo(work),
+            None => rayon::spawn_fifo(work),
+        }
+        async {
+            let Ok(outcome) = outcome.await else { return std::future::pending().await };
+            outcome
+        }
     }
 }
 

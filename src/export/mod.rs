@@ -42,7 +42,7 @@ pub use self::error::ExportError;
 use self::files::OpenFiles;
 use self::format::{Csv, JsonLines, Lines, Parquet, TableFile};
 pub use self::format::{Format, UnknownFormat};
-use self::jobs::{Urgency, on_any_core, with_pieces};
+use self::jobs::{FILE_THREADS, Urgency, with_pieces};
 use self::manifest::Manifest;
 use self::output::Output;
 use self::plan::Plan;
@@ -200,7 +200,7 @@ impl<'a> Export<'a> {
             let mut counts: BTreeMap<_, _> = options.tables.iter().map(|table| (table, 0)).collect();
             while let Some(mut piece) = pieces.next().await {
                 let ended;
-                (ended, files, piece) = on_any_core(move || (files.append(&mut piece), files, piece)).await;
+                (ended, files, piece) = FILE_THREADS.run(move || (files.append(&mut piece), files, piece)).await;
                 piece.tables.iter().for_each(|(table, count, _)| *counts.entry(*table).or_default() += count);
                 piece.ledgers.into_iter().for_each(&mut progress);
                 let ended = ended?;
