@@ -12,9 +12,6 @@ pub mod firehose;
 pub mod ledger;
 pub mod network;
 #[cfg(feature = "full")]
-#[doc(hidden)]
-pub mod pipe;
-#[cfg(feature = "full")]
 pub mod source;
 #[cfg(feature = "full")]
 pub mod storage;

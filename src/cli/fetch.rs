@@ -59,7 +59,9 @@ async fn fetch(args: FetchArgs, stop: &CancellationToken) -> anyhow::Result<()> 
     let (range, parent) = resume(&*source, range, cursor).await?;
 
     let stdout = File::from(std::io::stdout().as_fd().try_clone_to_owned().context("cannot use stdout")?);
-    firestellar::pipe::enlarge(&stdout);
+    // The largest that Linux allows by default saves most context switches. It fails if stdout is no pipe.
+    #[cfg(target_os = "linux")]
+    rustix::pipe::fcntl_setpipe_size(&stdout, 1 << 20).ok();
     let sync_stdout = cursor_file.is_some() && stdout.metadata().is_ok_and(|metadata| metadata.is_file());
     let mut lines = FireWriter::start(stdout).context("cannot write to stdout")?;
     let mut progress = Progress::start(range.last.map(|last| (u64::from(last) + 1).saturating_sub(range.first.into())));

@@ -79,7 +79,7 @@ fn c2_a_stop_reaps_core_and_a_restart_reuses_its_storage() {
 fn stop_while_core_is_ahead(folder: &Folder, core: &StandInCore) -> u32 {
     let mut running = Running::start_with_stdout(&mut folder.fetch_core(core, "2"), Stdio::piped());
     let closed = || fs::read_to_string(folder.path("captive-core/stellar.db")).ok()?.lines().last()?.parse().ok();
-    wait_until("core is well ahead", || folder.cursor().zip(closed()).is_some_and(|(out, closed)| out + 20 < closed));
+    wait_until("core is well ahead", || folder.cursor().zip(closed()).is_some_and(|(out, closed)| out + 5 < closed));
     running.signal(Signal::TERM);
     running.wait_for_log("stopping");
     running.child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();

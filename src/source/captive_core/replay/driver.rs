@@ -1,6 +1,7 @@
 //! Takes core from whatever its storage holds to the first ledger wanted, and reads ledgers from its pipe.
 
-use std::io::{self, PipeReader, Read};
+use std::io::{self, Read};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
@@ -15,7 +16,6 @@ use tracing::Level;
 
 use super::Shared;
 use crate::ledger::Ledger;
-use crate::pipe;
 use crate::source::frames::read_frame;
 use crate::source::{FIRST_LEDGER, SourceError};
 
@@ -152,8 +152,8 @@ impl Driver {
             Mode::Archive { last } => format!("catchup {last}/{}", last - due + 1),
             Mode::Network { .. } => "run".into(),
         };
-        let (mut frames, writer) = io::pipe().map_err(|error| self.failed(error))?;
-        pipe::enlarge(&frames);
+        // Core writes to any descriptor. A pipe costs twice as much to read, spinning on the lock that its writer holds.
+        let (mut frames, writer) = UnixStream::pair().map_err(|error| self.failed(error))?;
         let words: Vec<_> = command.split(' ').collect();
         let step = self.spawn(&words, Stdio::null(), Some(FdMapping { parent_fd: writer.into(), child_fd: 3 }))?;
 
@@ -185,7 +185,7 @@ impl Driver {
     }
 
     /// An error without a cause is a frame that core did not finish.
-    fn next_ledger(&self, frames: &mut PipeReader) -> Result<Option<Ledger<'static>>, Option<SourceError>> {
+    fn next_ledger(&self, frames: &mut UnixStream) -> Result<Option<Ledger<'static>>, Option<SourceError>> {
         let frame = read_frame(frames.by_ref())
             .map_err(|error| (error.kind() != io::ErrorKind::UnexpectedEof).then(|| self.failed(error)))?;
         Ok(frame.map(|xdr| self.parse(xdr)).transpose()?)
