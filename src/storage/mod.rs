@@ -15,6 +15,7 @@ mod draft;
 mod local;
 mod location;
 mod transport;
+mod unpacker;
 mod upload;
 
 use std::fmt;
@@ -28,6 +29,7 @@ use futures::{StreamExt, TryStreamExt};
 use object_store::{Attributes, GetOptions, GetRange, GetResult, GetResultPayload, ObjectStore, ObjectStoreExt};
 
 pub(crate) use self::draft::Draft;
+pub(crate) use self::unpacker::Unpacker;
 pub use self::upload::Upload;
 
 /// The content of a file, piece by piece.

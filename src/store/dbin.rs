@@ -5,11 +5,11 @@ use std::io::{self, Write};
 use bytes::{Buf, Bytes};
 use futures::TryStreamExt;
 use prost::Message;
-use zstd::stream::raw::{CParameter, Decoder, InBuffer, Operation, OutBuffer};
+use zstd::stream::raw::CParameter;
 
 use super::{Result, StoreError, StoreStream, seal};
 use crate::block::{Block, PAYLOAD_TYPE, PAYLOAD_TYPE_URL};
-use crate::storage::Download;
+use crate::storage::{Download, Unpacker};
 
 /// The largest block read or written. firecore's reader takes none above 150 MiB.
 pub const MAX_BLOCK_BYTES: usize = 256 << 20;
@@ -62,9 +62,8 @@ impl Encoder {
 /// The blocks of the file that messages call `file`, one in memory at a time.
 pub(super) fn decode(file: String, content: Download) -> StoreStream<Block> {
     Box::pin(async_stream::try_stream! {
-        let zstd = Decoder::new().map_err(|error| StoreError::Damaged { file: file.clone(), cause: error.to_string() })?;
         let content = seal::checked(file.clone(), content);
-        let mut reader = Reader { file, content, piece: Bytes::new(), zstd, in_frame: false };
+        let mut reader = Reader { file, content, piece: Bytes::new(), zstd: Unpacker::default(), in_frame: false };
         reader.header().await?;
         while let Some(block) = reader.block().await? {
             yield block;
@@ -76,7 +75,7 @@ struct Reader {
     file: String,
     content: StoreStream<Bytes>,
     piece: Bytes,
-    zstd: Decoder<'static>,
+    zstd: Unpacker,
     in_frame: bool,
 }
 
@@ -133,10 +132,8 @@ impl Reader {
         while bytes.len() < length {
             let filled = bytes.len();
             if self.in_frame || !self.piece.is_empty() {
-                let mut input = InBuffer::around(&self.piece);
-                let outcome = self.zstd.run(&mut input, &mut OutBuffer::around_pos(&mut bytes, filled));
-                self.piece.advance(input.pos());
-                self.in_frame = outcome.map_err(|error| self.damaged(format!("zstd cannot read it: {error}")))? != 0;
+                let outcome = self.zstd.advance(&mut self.piece, &mut bytes);
+                self.in_frame = outcome.map_err(|error| self.damaged(format!("zstd cannot read it: {error}")))?;
             }
             if self.piece.is_empty() && bytes.len() == filled {
                 match self.content.try_next().await? {

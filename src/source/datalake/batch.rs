@@ -10,6 +10,7 @@ use crate::ledger::{Checks, Ledger, MAX_LEDGER_BYTES};
 use crate::network::Network;
 use crate::source::file::Records;
 use crate::source::{SourceError, SourceFault};
+use crate::storage::Unpacker;
 
 /// How much XDR is unpacked at once, unless one ledger has more.
 const PIECE_BYTES: usize = 8 << 20;
@@ -42,7 +43,7 @@ impl Batch {
         named: RangeInclusive<u32>,
     ) -> Result<Self, SourceError> {
         let unpack = || {
-            let Ok(xdr) = zstd::bulk::decompress(&object, PIECE_BYTES) else {
+            let Ok(xdr) = Unpacker::default().whole(&object, PIECE_BYTES) else {
                 let held = verify(&object, &named)?;
                 return Ok((held, Content::Several(Records::open(Cursor::new(object))?), false));
             };
