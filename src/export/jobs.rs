@@ -19,7 +19,7 @@ use crate::ledger::Ledger;
 use crate::source::Ledgers;
 
 /// Of XDR. Each piece has a fixed cost in each of several hundred columns.
-const JOB_BYTES: usize = 2 << 20;
+const JOB_BYTES: usize = 3 << 20;
 const JOB_LEDGERS: usize = 1024;
 
 /// A source that pauses this long is at its tip. Progress and metrics would stand still until the job was full.
@@ -177,28 +177,34 @@ fn jobs(mut ledgers: Ledgers, plan: Plan, urgency: Urgency, stop: CancellationTo
 }
 
 impl Job {
-    fn run<R: Rows>(self, options: &extract::Options) -> Piece<R> {
-        let Self { ledgers, tables: wanted, going_on, failure } = self;
-        let tables = wanted.iter().map(|table| (table, 0, None)).collect();
-        let mut piece = Piece { ledgers: Vec::new(), ends: None, tables, going_on, failure };
-        let mut bytes_left: usize = ledgers.iter().map(|ledger| ledger.bytes().len()).sum();
-        for ledger in ledgers {
+    fn run<R: Rows>(mut self, options: &extract::Options) -> Piece<R> {
+        let mut rows = Table::ALL.map(|_| (0, None));
+        let mut bytes_left: usize = self.ledgers.iter().map(|ledger| ledger.bytes().len()).sum();
+        for (position, ledger) in self.ledgers.iter().enumerate() {
             // How many such ledgers are to come, with some to spare. A tiny one says little about the rest.
             let alike = (bytes_left / ledger.bytes().len() + 1).min(8);
             bytes_left -= ledger.bytes().len();
-            let extracted = match extract::tables(&ledger, wanted, options) {
-                Ok(extracted) => extracted,
-                Err(error) => return Piece { going_on: TableSet::default(), failure: Some(error.into()), ..piece },
-            };
-            for (table, count, rows) in piece.tables.iter_mut().filter(|(table, ..)| extracted.row_count(*table) > 0) {
-                let added = extracted.row_count(*table);
+            let extracted = extract::each_table(ledger, self.tables, options, |table, extracted| {
+                let ((count, rows), added) = (&mut rows[table as usize], extracted.row_count(table));
                 *count += added as u64;
-                extracted.visit(*table, rows.get_or_insert_with(|| R::new(*table, added * alike)));
+                extracted.visit(table, rows.get_or_insert_with(|| R::new(table, added * alike)));
+            });
+            if let Err(error) = extracted {
+                // Some tables have rows of this ledger already, so those before it are done again.
+                self.ledgers.truncate(position);
+                return Self { going_on: TableSet::default(), failure: Some(error.into()), ..self }.run(options);
             }
-            let parent = Link(ledger.sequence().saturating_sub(1), *ledger.parent_hash());
-            piece.ends = Some((piece.ends.map_or(parent, |ends| ends.0), Link(ledger.sequence(), *ledger.hash())));
-            piece.ledgers.push(LedgerDone { sequence: ledger.sequence(), close_time: ledger.close_time() });
         }
-        piece
+        let Self { ledgers, tables, going_on, failure } = self;
+        let parent = |first: &Ledger| Link(first.sequence().saturating_sub(1), *first.parent_hash());
+        let done = |ledger: &Ledger| LedgerDone { sequence: ledger.sequence(), close_time: ledger.close_time() };
+        let rows = Table::ALL.into_iter().zip(rows).filter(|(table, _)| tables.contains(*table));
+        Piece {
+            ledgers: ledgers.iter().map(done).collect(),
+            ends: ledgers.first().map(parent).zip(ledgers.last().map(|last| Link(last.sequence(), *last.hash()))),
+            tables: rows.map(|(table, (count, rows))| (table, count, rows)).collect(),
+            going_on,
+            failure,
+        }
     }
 }

@@ -90,12 +90,40 @@ pub fn all_from_meta(meta: &LedgerCloseMeta, passphrase: &str) -> Result<Tables,
 /// }
 /// ```
 pub fn tables(ledger: &Ledger<'_>, wanted: TableSet, options: &Options) -> Result<Tables, Error> {
+    fill(ledger, wanted, options, |_, _, _| {})
+}
+
+/// Lends `take` each table that has rows, while those are still in the processor's cache.
+/// An error may come after some tables.
+#[cfg(feature = "full")]
+pub(crate) fn each_table(
+    ledger: &Ledger<'_>,
+    wanted: TableSet,
+    options: &Options,
+    mut take: impl FnMut(Table, &Tables) + Send,
+) -> Result<(), Error> {
+    let lend = |table, tables: &mut Tables, writer: &mut Writer| {
+        if tables.row_count(table) > 0 {
+            writer.next_chunk();
+            take(table, &std::mem::take(tables));
+        }
+    };
+    fill(ledger, wanted, options, lend).map(drop)
+}
+
+fn fill(
+    ledger: &Ledger<'_>,
+    wanted: TableSet,
+    options: &Options,
+    mut after_table: impl FnMut(Table, &mut Tables, &mut Writer) + Send,
+) -> Result<Tables, Error> {
     stack::with_room_for(ledger.nesting(), || {
         let context = Context::new(ledger, options)?;
         let mut writer = Writer::new();
         let mut tables = Tables::default();
         for table in wanted.iter() {
             tables.fill(table, &context, &mut writer).map_err(|fault| fault.locate(ledger.sequence(), table))?;
+            after_table(table, &mut tables, &mut writer);
         }
         writer.finish();
         Ok(tables)

@@ -185,8 +185,9 @@ impl Writer {
         self.buffer.len()
     }
 
+    /// Makes the texts so far readable.
     #[cold]
-    fn next_chunk(&mut self) {
+    pub(super) fn next_chunk(&mut self) {
         mem::replace(self, Self::new()).close();
     }
 

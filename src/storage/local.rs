@@ -18,7 +18,7 @@ use super::{Root, StorageError};
 /// firecore's listings skip `.tmp` files, but would trip over the drafts of `object_store`, which end in `#1`.
 const DRAFT_SUFFIX: &str = ".draft.tmp";
 
-const PIECE_BYTES: usize = 256 << 10;
+const PIECE_BYTES: usize = 512 << 10;
 
 pub(super) fn root(path: &Path) -> Result<Root, StorageError> {
     let name = path.display().to_string();

@@ -17,6 +17,9 @@ pub const MAX_BLOCK_BYTES: usize = 256 << 20;
 /// Ids are 64 digits. The limit keeps a damaged one out of messages and file names.
 const MAX_ID_BYTES: usize = 128;
 
+/// A longer block gets its memory as its bytes arrive, since its length may be damaged.
+const RESERVED_BYTES: usize = 8 << 20;
+
 const MAGIC: &[u8] = b"dbin";
 
 const LEVEL: i32 = 2;
@@ -128,9 +131,12 @@ impl Reader {
 
     /// Fewer than `length` bytes only at the end of a whole zstd stream.
     async fn up_to(&mut self, length: usize) -> Result<Vec<u8>> {
-        let mut bytes = Vec::with_capacity(length);
+        let mut bytes = Vec::new();
         while bytes.len() < length {
             let filled = bytes.len();
+            if filled == bytes.capacity() {
+                bytes.reserve_exact((length - filled).min(filled.max(RESERVED_BYTES)));
+            }
             if self.in_frame || !self.piece.is_empty() {
                 let outcome = self.zstd.advance(&mut self.piece, &mut bytes);
                 self.in_frame = outcome.map_err(|error| self.damaged(format!("zstd cannot read it: {error}")))?;

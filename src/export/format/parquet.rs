@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
+use arrow_array::ArrayRef;
 use arrow_schema::SchemaRef;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves};
@@ -25,6 +26,9 @@ const GROUP_BYTES: usize = 16 << 20;
 /// Each of several hundred columns holds a page, and a zstd context to match.
 const PAGE_BYTES: usize = 256 << 10;
 
+/// This many pieces are encoded together, since a column's encoder has left the processor's cache by its next turn.
+const PIECES_AT_ONCE: usize = 4;
+
 pub(in crate::export) struct Parquet {
     schema: SchemaRef,
     file: SerializedFileWriter<Draft>,
@@ -32,6 +36,8 @@ pub(in crate::export) struct Parquet {
     /// The open row group: a writer for each column, or none.
     group: Vec<ArrowColumnWriter>,
     group_rows: usize,
+    /// The columns of each piece that is not encoded yet.
+    waiting: Vec<Vec<ArrayRef>>,
 }
 
 impl TableFile for Parquet {
@@ -43,18 +49,15 @@ impl TableFile for Parquet {
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
         let (file, factory) =
             ArrowWriter::try_new_with_options(draft, schema.clone(), options)?.into_serialized_writer()?;
-        Ok(Self { schema, file, factory, group: Vec::new(), group_rows: 0 })
+        Ok(Self { schema, file, factory, group: Vec::new(), group_rows: 0, waiting: Vec::new() })
     }
 
     fn append(&mut self, rows: Columns) -> io::Result<()> {
-        if self.group.is_empty() {
-            self.group = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        self.waiting.push(rows.finish().map_err(io::Error::other)?);
+        if self.waiting.len() < PIECES_AT_ONCE {
+            return Ok(());
         }
-        let arrays = rows.finish().map_err(io::Error::other)?;
-        self.group_rows += arrays.first().map_or(0, |array| array.len());
-        self.group.par_iter_mut().zip(&self.schema.fields()[..]).zip(arrays).try_for_each(
-            |((writer, field), array)| compute_leaves(field, &array)?.iter().try_for_each(|leaf| writer.write(leaf)),
-        )?;
+        self.encode()?;
         let bytes: usize = self.group.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum();
         if self.group_rows >= GROUP_ROWS || bytes >= GROUP_BYTES {
             self.end_group()?;
@@ -63,7 +66,8 @@ impl TableFile for Parquet {
     }
 
     fn finish(mut self) -> io::Result<Draft> {
-        if !self.group.is_empty() {
+        if !self.waiting.is_empty() || !self.group.is_empty() {
+            self.encode()?;
             self.end_group()?;
         }
         Ok(self.file.into_inner()?)
@@ -71,6 +75,21 @@ impl TableFile for Parquet {
 }
 
 impl Parquet {
+    fn encode(&mut self) -> Result<()> {
+        if self.group.is_empty() {
+            self.group = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+        }
+        let pieces = std::mem::take(&mut self.waiting);
+        self.group_rows += pieces.iter().filter_map(|piece| piece.first()).map(|array| array.len()).sum::<usize>();
+        self.group.par_iter_mut().zip(&self.schema.fields()[..]).enumerate().try_for_each(
+            |(column, (writer, field))| {
+                let mut arrays = pieces.iter().map(|piece| &piece[column]);
+                arrays
+                    .try_for_each(|array| compute_leaves(field, array)?.iter().try_for_each(|leaf| writer.write(leaf)))
+            },
+        )
+    }
+
     fn end_group(&mut self) -> Result<()> {
         self.group_rows = 0;
         let chunks: Vec<_> = self.group.par_drain(..).map(ArrowColumnWriter::close).collect::<Result<_>>()?;

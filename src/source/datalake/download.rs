@@ -22,7 +22,10 @@ use crate::source::retry::{Setback, retry};
 /// An object up to this size is read as soon as it is found. A mainnet ledger has about a fifth of it.
 const SMALL_OBJECT_BYTES: u64 = 1 << 20;
 
-/// Larger objects share this much, in order. One is always allowed.
+/// Unpacking an object up to this size costs less than handing it to another thread.
+const TINY_OBJECT_BYTES: usize = 4 << 10;
+
+/// Objects that are not small share this much, in order. One is always allowed.
 const READ_AHEAD_BYTES: u32 = 64 << 20;
 const LARGE_OBJECTS_AT_ONCE: usize = 8;
 
@@ -68,11 +71,16 @@ impl Lake {
     ) -> impl Stream<Item = Result<Ledger<'static>, SourceError>> {
         let lake = self.clone();
         let batches = self.clone().objects(range).map_ok(move |(name, wanted, content)| {
-            lake.clone().compute(move |lake| {
+            let is_tiny = content.len() <= TINY_OBJECT_BYTES;
+            let open = move |lake: &Self| {
                 let batch = Batch::open(lake.storage.describe(&name), content, lake.layout.batch(*wanted.start()))?;
                 let unpacking = Unpacking { piece: Vec::new(), batch, wanted };
                 Ok(if unpacking.batch.is_small { unpacking.advance(lake) } else { unpacking })
-            })
+            };
+            match is_tiny {
+                true => std::future::ready(open(&lake)).left_future(),
+                false => lake.clone().compute(open).right_future(),
+            }
         });
         let ahead = (2 * rayon::current_num_threads()).min(MAX_UNPACKED_AHEAD);
         let mut batches = Box::pin(in_order(batches, ahead));
