@@ -70,11 +70,16 @@ impl Chain {
         }
         while let Some(history) = self.histories.first()
             && self.hub.has_joined_within(FIRST_WRITE_TIME)
-            && self.ask(&**history, history.lowest(0)).await?.is_none()
+            && matches!(self.ask(&**history, history.lowest(0)).await, Ok(None))
         {
             tokio::time::sleep(SEARCH_PAUSE).await;
         }
-        let Some(first) = self.lowest(0, number).await? else { return Ok(number) };
+        let first = match self.lowest(0, number).await {
+            // A damaged first bundle must not fail the requests for later ones.
+            Err(_) if self.lowest(number, number).await.is_ok_and(|held| held == Some(number)) => None,
+            first => first?,
+        };
+        let Some(first) = first else { return Ok(number) };
         let until = Instant::now() + if first > number { FIRST_BLOCK_AGE } else { Duration::ZERO };
         *self.found_first.lock().unwrap_or_else(PoisonError::into_inner) = Some((first, until));
         Ok(number.max(first))

@@ -28,6 +28,9 @@ const BURST: i64 = 10;
 /// Room for a large block to arrive without waiting for an acknowledgement.
 const WINDOW_BYTES: u32 = 8 << 20;
 
+/// Blocks stay in memory until they are final, which in Stellar's feeds is one block later.
+const MAX_BLOCKS_NOT_FINAL: u64 = 200;
+
 pub(super) struct Relayer {
     address: String,
     endpoint: Endpoint,
@@ -112,6 +115,11 @@ impl Relayer {
         while let Some(block) = timeout(self.timeout, blocks.message()).await?? {
             if let Some(proof) = unproven.and_then(|_| NetworkProof::of(&block)) {
                 check_network(&proof, unproven.take())?;
+            }
+            let Block { number, lib_num, .. } = block;
+            if number.saturating_sub(lib_num) > MAX_BLOCKS_NOT_FINAL {
+                let cause = format!("more than the limit of {MAX_BLOCKS_NOT_FINAL} below it");
+                return Err(format!("the last final block of block {number} is {lib_num}, {cause}").into());
             }
             receive(block);
         }

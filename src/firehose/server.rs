@@ -100,8 +100,9 @@ pub async fn serve(
         tracing::info!("listening on {address}{}", if tls.is_some() { " with TLS" } else { "" });
     }
 
-    let accepting =
-        listeners.into_iter().map(|listener| accept(listener, tls.clone(), protocols.clone(), draining.clone()));
+    let accepting = listeners
+        .into_iter()
+        .map(|listener| accept(listener, tls.clone(), protocols.clone(), settings.max_streams, draining.clone()));
     let mut accepting = pin!(join_all(accepting));
     let until_drain = async {
         let registered = async {

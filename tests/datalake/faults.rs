@@ -8,6 +8,7 @@ use firestellar::source::{self, LedgerRange};
 use futures::StreamExt;
 
 use crate::support::lake::{Fault, Lake, LakeServer, batch_of, compress};
+use crate::support::process::{capped, firestellar, run};
 use crate::support::{sample, standalone};
 use crate::{block_numbers, fetch, open, sample_lines};
 
@@ -76,16 +77,25 @@ fn a_bad_object_is_named_after_the_good_ledgers() {
 #[test]
 fn objects_past_the_limits_are_refused() {
     let lake = Lake::of_sample(1, 100);
+    let command = firestellar(&format!("fetch datalake 2 --stop-block 4 --url {}", lake.url()));
+    let refused = |phrases: [&str; 2]| run(&mut capped(&command, 0)).failed(1, &phrases);
     let mut bomb = zstd::Encoder::new(Vec::new(), 1).unwrap();
     bomb.write_all(&batch_of(3, &[Vec::new()])).unwrap();
     let mut bomb = bomb.finish().unwrap();
     // Frames may follow one another: 100 GiB in 4 MB.
     bomb.extend(zstd::encode_all(std::io::repeat(0).take(16 << 20), 1).unwrap().repeat(6400));
     lake.put(3, &bomb);
-    fetch(&lake.url(), "2 --stop-block 4").failed(1, &["--3.xdr.zst", "more than the limit of 268435456 bytes"]);
+    refused(["--3.xdr.zst", "more than the limit of 268435456 bytes"]);
+
+    // A frame that asks for a window of 2 GiB.
+    lake.put(3, &[0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3, 2, 0, 0x10]);
+    refused(["--3.xdr.zst", "too much memory"]);
 
     fs::File::create(lake.object(3)).unwrap().set_len(3 << 30).unwrap();
-    fetch(&lake.url(), "2 --stop-block 4").failed(1, &["--3.xdr.zst", "exceed the limit of 2147483648"]);
+    refused(["--3.xdr.zst", "exceed the limit of 2147483648"]);
+
+    fs::File::create(lake.manifest()).unwrap().set_len(3 << 30).unwrap();
+    refused([".config.json", "exceed the limit of 1048576"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -5,20 +5,19 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use firestellar::extract::Table;
+use firestellar::stellar_xdr::{LedgerCloseMeta, LedgerEntryChange, LedgerKey, Limits, ReadXdr, WriteXdr};
 
 use crate::Out;
 use crate::support::lake::Lake;
-use crate::support::process::run;
+use crate::support::process::{capped, on_full_disk, run};
+use crate::support::{framed, sample};
 
 #[test]
 fn x5_a_full_disk_names_the_ledger_and_a_rerun_equals_a_clean_run() {
     for (format, blocks) in [("parquet", 24), ("csv", 100)] {
         let arguments = format!("sample --format {format} --ledgers-per-file 25 --tables ledgers,transactions,effects");
         let (out, clean) = (Out::new(), Out::of(&arguments));
-        // A limit on file size fails a write half way, as a full disk does.
-        let (limited, mut shell) = (out.command(&arguments), Command::new("sh"));
-        shell.args(["-c", &format!(r#"trap '' XFSZ; ulimit -f {blocks}; exec "$@""#), "sh"]);
-        run(shell.arg(limited.get_program()).args(limited.get_args())).failed(1, &["from ledger", "File too large"]);
+        run(&mut on_full_disk(&out.command(&arguments), blocks)).failed(1, &["from ledger", "File too large"]);
 
         let whole = clean.files();
         assert!(out.files().iter().all(|(name, content)| whole.get(name) == Some(content)));
@@ -60,4 +59,27 @@ fn the_ledgers_before_a_bad_one_are_published_and_a_rerun_does_the_rest() {
     lake.put(150, &good);
     out.extract(&arguments).succeeded();
     out.assert_has(&Table::ALL, 2..=330);
+}
+
+#[test]
+fn a_ledger_that_fails_in_one_table_has_rows_in_none() {
+    let (mut ledgers, input, out) = (sample(), tempfile::NamedTempFile::new().unwrap(), Out::new());
+    let Ok(LedgerCloseMeta::V2(mut meta)) = LedgerCloseMeta::from_xdr(&ledgers[156], Limits::none()) else {
+        panic!("an older meta");
+    };
+    let gone = LedgerEntryChange::Removed(LedgerKey::Account(Default::default()));
+    meta.tx_processing.iter_mut().next().unwrap().post_tx_apply_fee_processing.0 = vec![gone].try_into().unwrap();
+    ledgers[156] = LedgerCloseMeta::V2(meta).to_xdr(Limits::none()).unwrap();
+    fs::write(&input, framed(&ledgers)).unwrap();
+    out.extract(&format!("file {} --format jsonl", input.path().display())).failed(1, &["ledger 158, table accounts"]);
+    out.assert_has(&Table::ALL, 2..=157);
+}
+
+#[test]
+fn a_huge_manifest_or_hash_file_is_refused_unread() {
+    for name in ["_firestellar.json", "_hashes/0000000000/0000000020"] {
+        let out = Out::of("sample --tables ledgers --stop-block 20");
+        fs::File::create(out.path(name)).unwrap().set_len(3 << 30).unwrap();
+        run(&mut capped(&out.command("sample --tables ledgers"), 0)).failed(1, &[name, "exceed the limit"]);
+    }
 }

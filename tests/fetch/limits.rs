@@ -11,21 +11,14 @@ use firestellar::stellar_xdr::{
 use crate::bad_input::{nested, with_words_before_a_value};
 use crate::files::gzip;
 use crate::fixture::{Folder, assert_lines, ledgers, stand_in};
-use crate::support::process::{Finished, run};
+use crate::support::process::{self, Finished, firestellar, run};
 use crate::support::rpc::RpcServer;
 use crate::support::{framed, standalone};
 
 const MIB: usize = 1 << 20;
 
-/// What the process needs without any input.
-const IDLE_MIB: usize = 96;
-
-/// The cap is on writable memory, which unlike address space does not grow with the binary and the allocator's arenas.
 fn capped(command: &Command, input_mib: usize) -> Finished {
-    let script = format!("ulimit -d {} && ulimit -t 60 && exec \"$@\"", (IDLE_MIB + input_mib) << 10);
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &script, "sh"]).arg(command.get_program()).args(command.get_args());
-    run(shell.current_dir(command.get_current_dir().unwrap()).env("TOKIO_WORKER_THREADS", "2"))
+    run(&mut process::capped(command, input_mib))
 }
 
 /// `start` and then 4 GiB of `filler`, as zstd and as gzip.
@@ -50,6 +43,18 @@ fn compressed_files_unpack_no_further_than_a_limit() {
         for bomb in bombs(start, filler) {
             folder.write("bomb", bomb);
             capped(&folder.fetch("file bomb"), mib).failed(1, &["bomb", cause]);
+        }
+    }
+}
+
+#[test]
+fn every_verb_refuses_a_ledger_past_a_limit() {
+    let (folder, [oversized, _]) = (Folder::new(), bombs(&[0x90, 0, 0, 1], 0));
+    for (input, cause) in [(oversized, "exceeds the limit"), (framed(&[nested(100_000)]), "limit of 1500")] {
+        folder.write("input", input);
+        for verb in ["extract", "store", "serve --listen 127.0.0.1:0"] {
+            let mut command = firestellar(&format!("{verb} file input"));
+            capped(command.current_dir(folder.path("")), 0).failed(1, &["input", cause]);
         }
     }
 }

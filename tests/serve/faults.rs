@@ -8,12 +8,12 @@ use std::time::Duration;
 use firestellar::store::BlockStores;
 use tonic::Code;
 
-use crate::binary::{Serve, store};
+use crate::binary::{Serve, serve, store};
 use crate::client::{Client, eventually, is_ready, range, resume};
 use crate::library::{Memory, Server, large_block};
 use crate::stores::{assert_is_sample, bundle, write_bundle};
 use crate::support::lake::{self, Lake, LakeServer};
-use crate::support::process::{Running, firestellar, run};
+use crate::support::process::{Running, firestellar, on_full_disk, run};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::{BUCKET, S3Server, SECRET_KEY};
 
@@ -131,11 +131,8 @@ async fn an_object_store_that_fails_is_tried_again_or_named() {
 async fn a_full_disk_stops_a_reader_and_a_restart_loses_nothing() {
     let data = tempfile::tempdir().unwrap();
     store(data.path(), 2..=99);
-    // A limit on file size fails a write half way, as a full disk does.
-    let mut command = Command::new("sh");
-    command.args(["-c", r#"trap '' XFSZ; ulimit -f 16; exec "$@""#, "sh", env!("CARGO_BIN_EXE_firestellar")]);
-    command.args(["serve", "sample", "--listen=127.0.0.1:0", "--data-dir"]).arg(data.path());
-    run(&mut command).failed(1, &[".dbin.zst", "File too large"]);
+    run(&mut on_full_disk(serve("sample").arg("--data-dir").arg(data.path()), 16))
+        .failed(1, &[".dbin.zst", "File too large"]);
     assert_is_sample(&Serve::replica(data.path(), "sample").client.all(range(0, 330)).await, 2, 330);
 }
 

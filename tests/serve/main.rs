@@ -13,6 +13,7 @@ mod faults;
 mod filters;
 mod forks;
 mod library;
+mod limits;
 mod long;
 mod peer;
 mod protocols;

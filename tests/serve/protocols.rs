@@ -1,7 +1,5 @@
 //! The same blocks over each protocol and compression, and requests that are too large, too slow or malformed.
 
-use std::io::Write;
-
 use bytes::{Buf, Bytes};
 use firestellar::block::proto::firehose::{Response, SingleBlockResponse};
 use futures::StreamExt;
@@ -116,24 +114,6 @@ async fn health_is_ready_from_the_first_block_until_a_stop() {
     assert_eq!(status().await, ServingStatus::NotServing);
     assert!(client.fetch(by_number(1)).await.is_ok(), "it serves through the delay");
     stopped.await;
-}
-
-#[tokio::test]
-async fn a_request_past_the_size_limit_is_refused_however_it_comes() {
-    let server = sample_server().await;
-    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
-    packer.write_all(&vec![0; 64 << 20]).unwrap();
-    let inflating = packer.finish().unwrap();
-    let only_announced = vec![0, 0xff, 0xff, 0xff, 0xff];
-    for request in [
-        post(server.address, BLOCK, "application/proto", vec![0; (1 << 20) + 1]),
-        post(server.address, BLOCK, "application/proto", inflating).header("content-encoding", "gzip"),
-        post(server.address, BLOCKS, "application/connect+proto", only_announced),
-    ] {
-        let reply = request.send().await.unwrap().bytes().await.unwrap();
-        let reply = String::from_utf8_lossy(&reply);
-        assert!(reply.contains("resource_exhausted") && reply.contains("limit of 1048576 bytes"), "{reply}");
-    }
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use proptest::prelude::*;
 
 use crate::fixture::*;
-use crate::support::process::{firestellar, run};
+use crate::support::process::{capped, firestellar, run};
 use crate::support::seeded;
 
 /// Ways to spoil a file of `blocks`, each with the cause that its error must give.
@@ -53,6 +53,26 @@ fn a_damaged_bundle_is_named_by_every_command() {
             .failed(1, &[&name, cause]);
         let report = run(&mut firestellar(&format!("tool-check-merged-blocks {merged}"))).failed(1, &[]).stdout;
         assert!(report.contains(&name) && report.contains(cause), "{report}");
+    }
+}
+
+#[test]
+fn a_bundle_takes_no_more_memory_than_the_bytes_of_one_block() {
+    let (stores, name) = (Stores::of_sample(150..=199), bundle_name(100));
+    let merged = stores.location(MERGED);
+    let block_of = |length: usize| compress(&[HEADER, &(length as u32).to_be_bytes()].concat());
+    let zeros = compress(&vec![0; 4 << 20]).repeat(1024);
+    let checksums_without_end = [&b"\x5f\x2a\x4d\x18\0\0\0\0crc1"[..], &u64::MAX.to_le_bytes()].concat();
+    for (content, mib, cause) in [
+        (block_of(MAX_BLOCK_BYTES), 0, "cut short"),
+        ([block_of(MAX_BLOCK_BYTES + 1), zeros.clone()].concat(), 0, "exceeds the limit"),
+        ([block_of(MAX_BLOCK_BYTES), zeros].concat(), 256, "Protobuf"),
+        (checksums_without_end, 0, "cut short"),
+    ] {
+        stores.put(MERGED, &name, &content);
+        for command in [stores.sample_command(200..=210), firestellar(&format!("tool-decode-block {merged} 100:200"))] {
+            run(&mut capped(&command, mib)).failed(1, &[&name, cause]);
+        }
     }
 }
 

@@ -8,18 +8,14 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::fixture::*;
-use crate::support::process::{Running, Signal, run};
+use crate::support::process::{Running, Signal, on_full_disk, run};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::{BUCKET, S3Server, SECRET_KEY};
 
 #[test]
 fn a_disk_without_room() {
     let stores = Stores::on_disk();
-    // A limit on file size fails writes halfway, as a full disk does, and needs no privileges.
-    let script = r#"trap '' XFSZ; ulimit -f 20; exec "$0" store sample --data-dir ."#;
-    let mut limited = Command::new("sh");
-    limited.args(["-c", script, env!("CARGO_BIN_EXE_firestellar")]).current_dir(&stores.folder);
-    run(&mut limited).failed(1, &["merged-blocks/0000000", "File too large"]);
+    run(&mut on_full_disk(&stores.command("sample"), 20)).failed(1, &["merged-blocks/0000000", "File too large"]);
 
     run(&mut stores.command("sample")).succeeded();
     stores.assert_equals(&Stores::of_sample(2..=330));

@@ -21,6 +21,28 @@ pub fn firestellar(arguments: &str) -> Command {
     command
 }
 
+/// `command` under caps on CPU time and on memory: what it needs without any input, and `input_mib` more.
+///
+/// The cap is on writable memory, which unlike address space does not grow with the binary and the allocator's arenas.
+pub fn capped(command: &Command, input_mib: usize) -> Command {
+    let mut capped = after_shell(&format!("ulimit -d {} && ulimit -t 60", (96 + input_mib) << 10), command);
+    capped.env("TOKIO_WORKER_THREADS", "2").env("RAYON_NUM_THREADS", "2");
+    capped
+}
+
+/// `command` with files of at most `blocks` of 512 bytes. That fails a write half way, as a full disk does.
+pub fn on_full_disk(command: &Command, blocks: usize) -> Command {
+    after_shell(&format!("trap '' XFSZ && ulimit -f {blocks}"), command)
+}
+
+fn after_shell(script: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"{script} && exec "$@""#), "sh"]).arg(command.get_program()).args(command.get_args());
+    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.current_dir(command.get_current_dir().unwrap_or(".".as_ref())).stdin(Stdio::null());
+    shell
+}
+
 /// The program that `FIRESTELLAR_PEER_<name>` names.
 pub fn peer(name: &str) -> PathBuf {
     let variable = format!("FIRESTELLAR_PEER_{name}");

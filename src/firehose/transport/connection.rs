@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::Request;
@@ -35,6 +35,12 @@ const PING_TIMEOUT: Duration = Duration::from_secs(10);
 /// Far above the server's usual limit on streams, which refuses a call where this would make it wait.
 const MAX_STREAMS_PER_CONNECTION: u32 = 10_000;
 
+/// A connection may be idle, so a listener takes more of them than the server takes streams.
+const CONNECTIONS_PER_STREAM: usize = 10;
+const MIN_CONNECTION_LIMIT: usize = 100;
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
 pub(in crate::firehose) fn tls_acceptor(tls: &Tls) -> Result<TlsAcceptor, ServeError> {
     let pem = |text: &'_ str| text.trim_start_matches('\u{feff}').as_bytes().to_vec();
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&pem(&tls.certificates)).collect();
@@ -56,9 +62,11 @@ pub(in crate::firehose) async fn accept(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     protocols: Protocols,
+    max_streams: usize,
     draining: CancellationToken,
 ) {
-    let mut connections = JoinSet::new();
+    let limit = max_streams.saturating_mul(CONNECTIONS_PER_STREAM).max(MIN_CONNECTION_LIMIT);
+    let (mut connections, mut warned) = (JoinSet::new(), None::<Instant>);
     loop {
         let accepted = tokio::select! {
             () = draining.cancelled() => break,
@@ -73,6 +81,14 @@ pub(in crate::firehose) async fn accept(
                 continue;
             }
         };
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= limit {
+            if warned.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
+                tracing::warn!("closing new connections, such as {peer}'s: the server is at its limit of {limit}");
+                warned = Some(Instant::now());
+            }
+            continue;
+        }
         _ = socket.set_nodelay(true);
         let (tls, protocols, draining) = (tls.clone(), protocols.clone(), draining.clone());
         connections.spawn(async move {
