@@ -3,83 +3,79 @@
 
 mod support;
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use firestellar::network::KnownNetwork;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use support::fixtures::files_under;
 use support::fixtures::lake::LakeServer;
-use support::fixtures::long_chain::{self, FIRST, MAINNET};
+use support::fixtures::long_chain::{self, FIRST, MAINNET, OTHER_KINDS};
 use support::fixtures::process::firestellar;
-use support::{Cost, heading, measure, measure_call, measure_harness, median_of_three, peer, report, wanted};
+use support::floor::{Floor, Step};
+use support::{Cost, heading, measure, measure_call, measure_harness, median_of_three, peer, report, scratch, wanted};
 
 const LEDGERS: u32 = 1000;
 
-/// Inputs that nothing was tuned to.
-const OTHERS: [(&str, &str, u32); 3] = [
-    ("tiny early ledgers", "mainnet/7320888", 100_000),
-    ("classic ledgers", "mainnet/36154623", 1000),
-    ("contract ledgers", "mainnet/60661500-60661501", 500),
-];
-
 fn main() {
-    let lake = long_chain::lake(MAINNET, LEDGERS, &[]);
-    let local = lake.to_str().unwrap();
     heading("extract, all tables");
-    if wanted("parquet") {
-        let ours = median_of_three(|| extract(local, LEDGERS, "", None).0);
-        report("lake to Parquet", LEDGERS as usize, ours, None, peer_rows(MAINNET, LEDGERS));
+    for (kind, input, count) in [("mainnet", MAINNET, LEDGERS)].into_iter().chain(OTHER_KINDS) {
+        let case = format!("parquet, {kind}");
+        if wanted(&case) {
+            let (ours, floor) = to_files(input, count, "parquet", arrow_writer);
+            report(&case, count as usize, ours, Some(floor), peer_rows(input, count));
+        }
     }
-    for format in ["jsonl", "csv"].into_iter().filter(|format| wanted(format)) {
-        let (ours, bytes) = extract(local, LEDGERS, &format!("--format {format}"), None);
-        report(&format!("lake to {format}"), LEDGERS as usize, ours, None, None);
-        report(
-            &format!("the disk alone, for its {} MB", bytes / 1_000_000),
-            LEDGERS as usize,
-            write(bytes),
-            None,
-            None,
-        );
+    for format in ["jsonl", "csv"] {
+        let case = format!("{format}, mainnet");
+        if wanted(&case) {
+            let (ours, floor) = to_files(MAINNET, LEDGERS, format, disk);
+            report(&case, LEDGERS as usize, ours, Some(floor), None);
+        }
     }
-    if wanted("latency") {
-        let server = LakeServer::start(&lake);
+
+    let lake = |flags: &[&str]| long_chain::lake(MAINNET, LEDGERS, flags);
+    let variant = |case: &str, extract: &dyn Fn(&Path) -> Cost| {
+        if wanted(case) {
+            report(case, LEDGERS as usize, median_of_three(|| extract(scratch().path())), None, None);
+        }
+    };
+    variant("parquet, 100 ms of latency", &|out| {
+        let server = LakeServer::start(&lake(&[]));
         server.site().latency = Duration::from_millis(100);
-        let ours = median_of_three(|| extract(&server.url, LEDGERS, "", None).0);
-        report("lake with 100 ms of latency to Parquet", LEDGERS as usize, ours, None, None);
-    }
-    if wanted("one core") {
-        report("lake to Parquet on one core", LEDGERS as usize, extract(local, LEDGERS, "", Some("0")).0, None, None);
-    }
-    if wanted("batches") {
-        let batched = long_chain::lake(MAINNET, LEDGERS, &["--per-batch=100"]);
-        let ours = extract(batched.to_str().unwrap(), LEDGERS, "", None).0;
-        report("lake of 100-ledger batches to Parquet", LEDGERS as usize, ours, None, None);
-    }
-    if wanted("ten times") {
-        let long = long_chain::lake(MAINNET, 10 * LEDGERS, &[]);
-        let ours = extract(long.to_str().unwrap(), 10 * LEDGERS, "", None).0;
-        report("ten times as many to Parquet", 10 * LEDGERS as usize, ours, None, None);
-    }
-    for (case, input, count) in OTHERS.into_iter().filter(|(case, ..)| wanted(case)) {
-        let ours = extract(long_chain::lake(input, count, &[]).to_str().unwrap(), count, "", None).0;
-        report(&format!("{case} to Parquet"), count as usize, ours, None, peer_rows(input, count));
-    }
+        measure(&mut extract(server.url.as_ref(), LEDGERS, out))
+    });
+    variant("parquet, one core", &|out| {
+        let command = extract(&lake(&[]), LEDGERS, out);
+        measure(Command::new("taskset").args(["-c", "0"]).arg(command.get_program()).args(command.get_args()))
+    });
+    variant("parquet, 100-ledger batches", &|out| measure(&mut extract(&lake(&["--per-batch=100"]), LEDGERS, out)));
 }
 
-/// The cost of a run on `cores`, and the size of its output.
-fn extract(lake: &str, count: u32, flags: &str, cores: Option<&str>) -> (Cost, u64) {
-    let out = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let mut command = firestellar(&format!("extract datalake {FIRST} --stop-block {} {flags}", FIRST + count - 1));
-    command.args(["--url", lake, "--out"]).arg(out.path());
-    let cost = match cores {
-        Some(cores) => {
-            measure(Command::new("taskset").args(["-c", cores]).arg(command.get_program()).args(command.get_args()))
-        }
-        None => measure(&mut command),
-    };
-    (cost, size(out.path()))
+fn extract(lake: &Path, count: u32, out: &Path) -> Command {
+    let mut command = firestellar(&format!("extract datalake {FIRST} --stop-block {}", FIRST + count - 1));
+    command.arg("--url").arg(lake).arg("--out").arg(out);
+    command
+}
+
+/// Our cost, and its floor: reading the ledgers, and `writing` each file again with no rows to make.
+fn to_files(input: &str, count: u32, format: &str, writing: fn(&Path) -> Duration) -> (Cost, Cost) {
+    let (lake, mut out) = (long_chain::lake(input, count, &[]), scratch());
+    let ours = median_of_three(|| {
+        out = scratch();
+        measure(extract(&lake, count, out.path()).args(["--format", format]))
+    });
+    let floor = Floor::new(&long_chain::stream(input, count, &[]), KnownNetwork::Mainnet);
+    let mut floor = floor.of(&[Step::Unpack, Step::Check], count as usize);
+    let tables = files_under(out.path()).into_iter().filter(|path| path.extension() == Some(format.as_ref()));
+    floor.cpu += tables.map(|path| writing(&path)).sum();
+    (ours, floor)
 }
 
 fn peer_rows(input: &str, count: u32) -> Option<Cost> {
@@ -88,17 +84,25 @@ fn peer_rows(input: &str, count: u32) -> Option<Cost> {
     Some(measure_harness(&mut harness))
 }
 
-fn write(bytes: u64) -> Cost {
-    let (mut file, block): (File, _) = (tempfile::tempfile_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), vec![1; 1 << 20]);
-    measure_call(|| {
-        (0..bytes >> 20).for_each(|_| file.write_all(&block).unwrap());
-        file.sync_data().unwrap();
-    })
+/// Arrow's own writer with zstd, on the columns of `file`.
+fn arrow_writer(file: &Path) -> Duration {
+    let reader = ParquetRecordBatchReaderBuilder::try_new(File::open(file).unwrap()).unwrap().with_batch_size(8192);
+    let schema = reader.schema().clone();
+    let batches: Vec<_> = reader.build().unwrap().map(Result::unwrap).collect();
+    let properties = WriterProperties::builder().set_compression(Compression::ZSTD(Default::default())).build();
+    let started = Instant::now();
+    let mut writer = ArrowWriter::try_new(io::sink(), schema, Some(properties)).unwrap();
+    batches.iter().for_each(|batch| writer.write(batch).unwrap());
+    writer.close().unwrap();
+    started.elapsed()
 }
 
-fn size(path: &Path) -> u64 {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.map(|entry| size(&entry.unwrap().path())).sum(),
-        Err(_) => path.metadata().unwrap().len(),
-    }
+/// Writing as many bytes as `file` has.
+fn disk(file: &Path) -> Duration {
+    let (mut copy, block) = (tempfile::tempfile_in(scratch()).unwrap(), vec![1; 1 << 20]);
+    let write = || {
+        (0..file.metadata().unwrap().len() >> 20).for_each(|_| copy.write_all(&block).unwrap());
+        copy.sync_data().unwrap();
+    };
+    measure_call(write).cpu
 }

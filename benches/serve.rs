@@ -15,6 +15,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use bench::floor::{Floor, Step, unpacking};
 use bench::{Cost, Meter, fixtures as support, heading, report, wanted};
 use binary::Serve;
 use bytes::{Buf, Bytes};
@@ -24,6 +25,7 @@ use firestellar::block::proto::bstream::BlockRequest;
 use firestellar::block::proto::firehose::Request;
 use firestellar::block::proto::transform as filters;
 use firestellar::firehose::{self, Hub};
+use firestellar::network::KnownNetwork;
 use firestellar::store::{BlockStores, BundleWriter};
 use futures::TryStreamExt;
 use futures::future::join_all;
@@ -144,9 +146,9 @@ async fn compare(case: &str, count: u64, floor: Option<Cost>, measure: impl Asyn
     }
 }
 
-async fn alone(case: &str, count: u64, measure: impl Future<Output = Cost>) {
+async fn alone(case: &str, count: u64, floor: Option<Cost>, measure: impl Future<Output = Cost>) {
     if wanted(case) {
-        report(case, count as usize, measure.await, None, None);
+        report(case, count as usize, measure.await, floor, None);
     }
 }
 
@@ -182,20 +184,20 @@ fn first_blocks(count: u64) -> Request {
 }
 
 async fn history(name: &str, data: &Path, count: u64) {
-    // Any server must unpack the bundles.
-    let floor = bench::measure_call(|| {
-        for base in (FIRST..FIRST + count).step_by(100) {
-            let bundle = std::fs::File::open(data.join(format!("storage/merged-blocks/{base:010}.dbin.zst")));
-            zstd::stream::copy_decode(bundle.unwrap(), std::io::sink()).unwrap();
-        }
-    });
+    let unpacking = unpacking(data, count);
     for encoding in ENCODINGS {
         let (case, bytes) = (format!("history, {name}, {encoding}"), std::cell::RefCell::new(Vec::new()));
+        // One uncompressed pass takes too few ticks of the clock.
+        let passes = if encoding == "identity" { 5 } else { 1 };
         let stream = async |address| {
-            let size = Counter::new(address, encoding).call(BLOCKS, &first_blocks(count)).await.skip(count).await;
+            let (counter, mut size) = (Counter::new(address, encoding), 0);
+            for _ in 0..passes {
+                size = counter.call(BLOCKS, &first_blocks(count)).await.skip(count).await;
+            }
             bytes.borrow_mut().push(size / count as usize);
         };
-        compare(&case, count, Some(floor), async |server| server.cost(data, &stream).await).await;
+        let floor = Cost { cpu: unpacking.cpu * passes, ..unpacking };
+        compare(&case, count * u64::from(passes), Some(floor), async |server| server.cost(data, &stream).await).await;
         if wanted(&case) {
             eprintln!("{case}: bytes a block, ours first: {:?}", bytes.borrow());
         }
@@ -203,12 +205,13 @@ async fn history(name: &str, data: &Path, count: u64) {
 }
 
 async fn protocols_and_filters(data: &Path, count: u64) {
+    let floor = Some(unpacking(data, count));
     for content_type in ["application/grpc-web", "application/connect+proto"] {
         let stream = async |address| {
             let counter = Counter { content_type, ..Counter::new(address, "identity") };
             counter.call(BLOCKS, &first_blocks(count)).await.skip(count).await;
         };
-        alone(&format!("history, {content_type}"), count, Server::Ours.cost(data, stream)).await;
+        alone(&format!("history, {content_type}"), count, floor, Server::Ours.cost(data, stream)).await;
     }
 
     let accounts = |accounts| transform("AccountFilter", filters::AccountFilter { accounts });
@@ -234,7 +237,7 @@ async fn protocols_and_filters(data: &Path, count: u64) {
         let request = Request { transforms: vec![filter], ..first_blocks(count) };
         let stream =
             async |address| _ = Counter::new(address, "identity").call(BLOCKS, &request).await.skip(count).await;
-        alone(&format!("filter, {name}"), count, Server::Ours.cost(data, stream)).await;
+        alone(&format!("filter, {name}"), count, floor, Server::Ours.cost(data, stream)).await;
     }
 }
 
@@ -262,7 +265,7 @@ async fn single_requests(data: &Path) {
             counter.call("sf.headinfo.v1.HeadInfo/GetHeadInfo", &()).await.skip(1).await;
         }
     };
-    alone("GetHeadInfo", 5000, Server::Ours.cost(data, head_info)).await;
+    alone("GetHeadInfo", 5000, None, Server::Ours.cost(data, head_info)).await;
 }
 
 async fn lake(count: u64) -> Cost {
@@ -356,7 +359,14 @@ async fn main() {
             history(name, stores_of(input).path(), u64::from(input.1) - 100).await;
         }
     }
-    alone("history, mainnet, from a lake", count, lake(count)).await;
+    let floor = Floor::new(&long_chain::stream(MAINNET, LEDGERS, &[]), KnownNetwork::Mainnet);
+    alone(
+        "history, mainnet, from a lake",
+        count,
+        Some(floor.of(&[Step::Unpack, Step::Check], count as usize)),
+        lake(count),
+    )
+    .await;
     protocols_and_filters(mainnet.path(), count).await;
 
     heading("Single requests, per request");
@@ -371,7 +381,12 @@ async fn main() {
             compare(&format!("live, to {clients}, {encoding}"), count as u64, None, measure).await;
         }
     }
-    alone("live, BlockStream", 100, live(Server::Ours, &blocks, 1, "identity", "sf.bstream.v1.BlockStream/Blocks"))
-        .await;
-    alone("live, a source and 200 clients, 20 of them stalled, zstd", LEDGERS.into(), crowd()).await;
+    alone(
+        "live, BlockStream",
+        100,
+        None,
+        live(Server::Ours, &blocks, 1, "identity", "sf.bstream.v1.BlockStream/Blocks"),
+    )
+    .await;
+    alone("live, a source and 200 clients, 20 of them stalled, zstd", LEDGERS.into(), None, crowd()).await;
 }

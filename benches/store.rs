@@ -19,10 +19,12 @@ use support::fixtures::firecore::{self, Firecore};
 use support::fixtures::long_chain::{self, FIRST, MAINNET, OTHER_KINDS};
 use support::fixtures::process::{firestellar, run};
 use support::fixtures::{read_ledgers, shared};
-use support::{Cost, Meter, heading, measure, measure_call, median_of_three, peer, report, wanted};
+use support::floor::{Floor, Step, unpacking};
+use support::{Cost, Meter, heading, measure, measure_call, median_of_three, peer, report, scratch, wanted};
 use tempfile::TempDir;
 
 const LEDGERS: u32 = 1000;
+const STORING: &[Step] = &[Step::Check, Step::Compress];
 
 fn main() {
     heading("store, per ledger");
@@ -33,17 +35,13 @@ fn main() {
     for (kind, input, count) in [("mainnet", MAINNET, LEDGERS)].into_iter().chain(OTHER_KINDS) {
         let name = format!("file, {kind}");
         if wanted(&name) {
-            let arguments = ["file".into(), long_chain::stream(input, count, &[]).display().to_string()];
-            report(&name, count as usize, median_of_three(|| store(&scratch(), &arguments)), None, None);
+            let stream = long_chain::stream(input, count, &[]);
+            let ours = median_of_three(|| store(&scratch(), &["file".into(), stream.display().to_string()]));
+            report(&name, count as usize, ours, floor(&stream, STORING, count), None);
         }
     }
-    if wanted("datalake, mainnet") {
-        let url = format!("--url={}", long_chain::lake(MAINNET, LEDGERS, &[]).display());
-        let arguments = ["datalake".into(), FIRST.to_string(), url, "--stop-block=latest".into()];
-        report("datalake, mainnet", LEDGERS as usize, median_of_three(|| store(&scratch(), &arguments)), None, None);
-    }
     if wanted("library") {
-        library(&read_ledgers(&stream()));
+        library(&stream());
     }
     if wanted("tools") {
         tools(&stream());
@@ -53,8 +51,8 @@ fn main() {
     }
 }
 
-fn scratch() -> TempDir {
-    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+fn floor(stream: &Path, steps: &[Step], count: u32) -> Option<Cost> {
+    Some(Floor::new(stream, KnownNetwork::Mainnet).of(steps, count as usize))
 }
 
 fn store(folder: &TempDir, arguments: &[String]) -> Cost {
@@ -72,8 +70,8 @@ fn has_bundle(folder: &TempDir, base: u32) -> bool {
 /// Neither side's cost includes core's.
 fn from_core() {
     // firecore merges a bundle only when two more blocks have come, and may stall until yet another does.
-    let (needed, ledgers) = (LEDGERS + 2, read_ledgers(&long_chain::stream(MAINNET, LEDGERS + 5, &[])));
-    let core = StandInCore::new(&ledgers, &KnownNetwork::Mainnet.into());
+    let (needed, stream) = (LEDGERS + 2, long_chain::stream(MAINNET, LEDGERS + 5, &[]));
+    let core = StandInCore::new(&read_ledgers(&stream), &KnownNetwork::Mainnet.into());
     (FIRST + needed..FIRST + LEDGERS + 5).for_each(|spare| core.before(spare, "sleep 5"));
     let source = [vec!["captive-core".into(), FIRST.to_string()], core.flags()].concat();
     let arguments = [source.clone(), vec![format!("--stop-block={}", FIRST + needed - 1)]].concat();
@@ -91,7 +89,7 @@ fn from_core() {
         firecore.process.wait_until("the last bundle is merged", |_| has_bundle(&folder, FIRST + LEDGERS - 100));
         meters[0].read() + meters[1].read()
     });
-    report("captive-core, mainnet", needed as usize, ours, None, theirs);
+    report("captive-core, mainnet", needed as usize, ours, floor(&stream, STORING, needed), theirs);
 }
 
 fn child_of(pid: u32) -> Option<u32> {
@@ -102,10 +100,11 @@ fn child_of(pid: u32) -> Option<u32> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).find(is_child)
 }
 
-fn library(ledgers: &[Vec<u8>]) {
+fn library(stream: &Path) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let network = KnownNetwork::Mainnet.into();
-    let blocks: Vec<_> = ledgers.iter().map(|xdr| Block::from(&Ledger::parse(xdr, &network).unwrap())).collect();
+    let blocks: Vec<_> =
+        read_ledgers(stream).iter().map(|xdr| Block::from(&Ledger::parse(xdr, &network).unwrap())).collect();
     let write = |folder: &TempDir, at_tip: bool| {
         let writing = async {
             let (stores, range) = (BlockStores::in_folder(folder.path())?, LedgerRange { first: FIRST, last: None });
@@ -118,12 +117,11 @@ fn library(ledgers: &[Vec<u8>]) {
         };
         measure_call(|| runtime.block_on(writing).unwrap())
     };
-    let payloads = blocks.iter().map(|block| &block.payload.as_ref().unwrap().value);
-    let floor = measure_call(|| payloads.map(|payload| zstd::bulk::compress(payload, 1).unwrap().len()).sum::<usize>());
+    let floor = floor(stream, &[Step::Compress], LEDGERS);
     for (name, at_tip) in
         [("library, blocks to bundles", false), ("library, blocks to one-block files and bundles", true)]
     {
-        report(name, blocks.len(), median_of_three(|| write(&scratch(), at_tip)), Some(floor), None);
+        report(name, blocks.len(), median_of_three(|| write(&scratch(), at_tip)), floor, None);
     }
 
     let folder = scratch();
@@ -131,25 +129,27 @@ fn library(ledgers: &[Vec<u8>]) {
     let stores = BlockStores::in_folder(folder.path()).unwrap();
     let count = || runtime.block_on(stores.read(FIRST.into(), u64::MAX).try_fold(0, |count, _| future::ok(count + 1)));
     let cost = median_of_three(|| measure_call(|| assert_eq!(count().unwrap(), blocks.len())));
-    report("library, reading bundles", blocks.len(), cost, None, None);
+    report("library, reading bundles", blocks.len(), cost, Some(unpacking(folder.path(), LEDGERS.into())), None);
 }
 
 fn tools(stream: &Path) {
     let folder = scratch();
     store(&folder, &["file".into(), stream.display().to_string()]);
     let merged = part(&folder, "merged-blocks").display().to_string();
-    let beside_go = |name: &str, count: u32, stores: &str| {
-        let arguments = format!("{name} {stores} {FIRST}:+{count}");
+    let reading = unpacking(folder.path(), LEDGERS.into());
+    let beside_go = |name: &str, count: u32, stores: &[&str]| {
+        let floor = Cost { cpu: reading.cpu * count * stores.len() as u32 / LEDGERS, ..reading };
+        let arguments = format!("{name} {} {FIRST}:+{count}", stores.join(" "));
         let go = peer("GO").map(|go| measure(Command::new(go).args(arguments.split(' '))));
-        report(name, count as usize, median_of_three(|| measure(&mut firestellar(&arguments))), None, go);
+        report(name, count as usize, median_of_three(|| measure(&mut firestellar(&arguments))), Some(floor), go);
     };
-    beside_go("tool-decode-block", 50, &merged);
-    beside_go("tool-compare-merged-blocks", LEDGERS, &format!("{merged} {merged}"));
+    beside_go("tool-decode-block", 50, &[&merged]);
+    beside_go("tool-compare-merged-blocks", LEDGERS, &[&merged, &merged]);
 
     let ours = median_of_three(|| measure(&mut firestellar(&format!("tool-check-merged-blocks {merged}"))));
     let check = format!("check merged-blocks {merged} -s -r {FIRST}:{}", FIRST + LEDGERS - 1);
     let theirs = peer("FIRECORE").map(|_| measure(&mut firecore::tools(&check)));
-    report("tool-check-merged-blocks", LEDGERS as usize, ours, None, theirs);
+    report("tool-check-merged-blocks", LEDGERS as usize, ours, Some(reading), theirs);
 }
 
 /// On ledgers as they are, since long chains repeat theirs. Only files that both programs wrote are counted.

@@ -5,6 +5,7 @@
 
 #[path = "../../tests/support/mod.rs"]
 pub mod fixtures;
+pub mod floor;
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use fixtures::process::Running;
+use tempfile::TempDir;
 
 /// The unit of CPU time in `/proc`.
 const TICK: Duration = Duration::from_millis(10);
@@ -68,9 +70,27 @@ impl Meter {
 
 /// Whether the process has ended, and its user and system time.
 fn status(pid: u32) -> (bool, Duration) {
+    let fields = stat(pid);
+    (fields[0] == "Z", ticks(&fields[11..13]))
+}
+
+/// The CPU time of the children that this process has waited for.
+pub fn children_cpu() -> Duration {
+    ticks(&stat(std::process::id())[13..15])
+}
+
+fn stat(pid: u32) -> Vec<String> {
     let line = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let fields: Vec<_> = line.rsplit_once(") ").unwrap().1.split(' ').collect();
-    (fields[0] == "Z", TICK * (fields[11].parse::<u32>().unwrap() + fields[12].parse::<u32>().unwrap()))
+    line.rsplit_once(") ").unwrap().1.split(' ').map(String::from).collect()
+}
+
+fn ticks(fields: &[String]) -> Duration {
+    fields.iter().map(|field| TICK * field.parse().unwrap()).sum()
+}
+
+/// A temporary folder on the disk of the build, since `/tmp` may be in memory.
+pub fn scratch() -> TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
 /// Runs `command`, which must succeed, and discards its stdout.

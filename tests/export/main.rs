@@ -14,13 +14,14 @@ mod support;
 use std::collections::BTreeMap;
 use std::fs;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use firestellar::extract::{self, Table};
 use firestellar::ledger::Ledger;
 use tempfile::TempDir;
 
+use crate::support::files_under;
 use crate::support::process::{Finished, firestellar, run};
 
 /// An output folder.
@@ -96,12 +97,6 @@ impl Out {
             );
         }
     }
-}
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort();
-    paths.into_iter().flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 /// The sample's first ledger without a transaction.

@@ -36,6 +36,13 @@ pub fn standalone() -> Network {
     KnownNetwork::Standalone.into()
 }
 
+/// In order of name, at any depth.
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths.into_iter().flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
 /// The ledgers of a record-framed stream, zstd-compressed if its name says so.
 pub fn read_ledgers(path: &Path) -> Vec<Vec<u8>> {
     let mut stream = std::fs::read(path).unwrap();

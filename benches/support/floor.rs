@@ -1,0 +1,114 @@
+//! Floors: the steps that a job cannot avoid, each timed alone on the job's own ledgers.
+
+use std::hint::black_box;
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use firestellar::block::{CursorFile, encode_payload};
+use firestellar::ledger::Ledger;
+use firestellar::network::Network;
+use zstd::stream::raw::CParameter;
+
+use super::{Cost, Meter, fixtures, measure_call, scratch};
+
+/// The first ledgers of a chain stand for all of it.
+const SAMPLE_BYTES: usize = 20_000_000;
+
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// A lake's zstd.
+    Unpack,
+    /// An RPC server's base64.
+    Decode,
+    /// The validating walk and the hashes.
+    Check,
+    /// A block as base64.
+    Line,
+    /// A cursor file, durably.
+    Cursor,
+    /// A block through zstd's fastest usual level, with a bundle's window.
+    Compress,
+}
+
+pub struct Floor {
+    ledgers: Vec<Ledger<'static>>,
+    network: Network,
+}
+
+impl Floor {
+    pub fn new(stream: &Path, network: impl Into<Network>) -> Self {
+        let (all, network) = (fixtures::read_ledgers(stream), network.into());
+        let count = SAMPLE_BYTES.div_ceil(all[0].len());
+        let ledgers = all.into_iter().take(count).map(|xdr| Ledger::parse(xdr, &network).unwrap()).collect();
+        Self { ledgers, network }
+    }
+
+    /// The cost of `steps` for `count` ledgers.
+    pub fn of(&self, steps: &[Step], count: usize) -> Cost {
+        let cpu = steps.iter().map(|step| self.per_ledger(*step) * count as u32).sum();
+        Cost { cpu, ..Cost::default() }
+    }
+
+    fn per_ledger(&self, step: Step) -> Duration {
+        let mut out = Vec::with_capacity(SAMPLE_BYTES);
+        match step {
+            Step::Unpack => {
+                let mut zstd = zstd::bulk::Decompressor::new().unwrap();
+                let pack = |ledger: &Ledger| zstd::bulk::compress(ledger.bytes(), 0).unwrap();
+                self.time(pack, |packed| zstd.decompress_to_buffer(packed, &mut out).unwrap())
+            }
+            Step::Decode => self.time(
+                |ledger| base64_simd::STANDARD.encode_to_string(ledger.bytes()),
+                |text| base64_simd::STANDARD.decode_append(text, emptied(&mut out)).unwrap(),
+            ),
+            Step::Check => self.time(Ledger::bytes, |xdr| Ledger::parse(*xdr, &self.network).unwrap()),
+            Step::Line => self.time(payload, |payload| base64_simd::STANDARD.encode_append(payload, emptied(&mut out))),
+            Step::Cursor => {
+                let folder = scratch();
+                let file = CursorFile::open(folder.path()).unwrap();
+                self.time(|ledger| ledger, |ledger| file.save(ledger).unwrap())
+            }
+            Step::Compress => {
+                let mut zstd = zstd::Encoder::new(io::sink(), 1).unwrap();
+                zstd.set_parameter(CParameter::WindowLog(23)).unwrap();
+                self.time(payload, |payload| zstd.write_all(payload).unwrap())
+            }
+        }
+    }
+
+    /// The CPU time of `work` on what `prepare` makes of one ledger.
+    fn time<'a, I, T>(&'a self, prepare: impl Fn(&'a Ledger<'static>) -> I, mut work: impl FnMut(&I) -> T) -> Duration {
+        let inputs: Vec<_> = self.ledgers.iter().map(prepare).collect();
+        let (mut meter, mut done) = (Meter::attach(std::process::id()), 0);
+        while meter.read().cpu < Duration::from_millis(300) {
+            inputs.iter().for_each(|input| drop(black_box(work(input))));
+            done += inputs.len() as u32;
+        }
+        meter.read().cpu / done
+    }
+}
+
+/// The floor of any reader of the first `count` blocks of a long chain's stores: unpacking their bundles.
+pub fn unpacking(data: &Path, count: u64) -> Cost {
+    const PASSES: u32 = 3;
+    let first = u64::from(fixtures::long_chain::FIRST);
+    let cost = measure_call(|| {
+        for base in (0..PASSES).flat_map(|_| (first..first + count).step_by(100)) {
+            let bundle = std::fs::File::open(data.join(format!("storage/merged-blocks/{base:010}.dbin.zst")));
+            zstd::stream::copy_decode(bundle.unwrap(), io::sink()).unwrap();
+        }
+    });
+    Cost { cpu: cost.cpu / PASSES, ..cost }
+}
+
+fn payload(ledger: &Ledger) -> Vec<u8> {
+    let mut payload = Vec::new();
+    encode_payload(ledger, &mut payload);
+    payload
+}
+
+fn emptied(buffer: &mut Vec<u8>) -> &mut Vec<u8> {
+    buffer.clear();
+    buffer
+}
