@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::stream::{BoxStream, FusedStream};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -26,6 +26,10 @@ const FIRST_WRITE_TIME: Duration = Duration::from_secs(10);
 
 /// A client that takes no block for this long gives up its open files, requests and read-ahead.
 const STALL_TIME: Duration = Duration::from_secs(5);
+
+/// Small blocks pass between tasks in groups of this size, since waking a thread costs more than serving one.
+const GROUP_BYTES: usize = 64 << 10;
+const GROUP_BLOCKS: usize = 64;
 
 /// How many blocks a later history stands in for one that failed, before that is tried again.
 const STAND_IN_BLOCKS: u64 = 100;
@@ -128,18 +132,20 @@ impl Chain {
 
     /// Final blocks from `first` on, and none above `last`: at least one, or an error that says why not.
     pub(super) fn read(self: &Arc<Self>, first: u64, last: u64) -> BoxStream<'static, Result<SharedBlock, Status>> {
-        let (mut blocks, (sender, mut receiver)) = (self.search(first, last), mpsc::channel(1));
+        let (mut blocks, (sender, mut receiver)) = (self.search(first, last).fuse(), mpsc::channel(1));
         // On a task of its own, since the stream of a stalled client is not polled and could let go of nothing.
         let reader = AbortOnDropHandle::new(tokio::spawn(async move {
             while let Ok(Ok(place)) = timeout(STALL_TIME, sender.reserve()).await
                 && let Some(block) = blocks.next().await
             {
-                place.send(block);
+                place.send(with_ready_ones(block, &mut blocks));
             }
         }));
         Box::pin(async_stream::try_stream! {
-            while let Some(block) = receiver.recv().await {
-                yield block?;
+            while let Some(blocks) = receiver.recv().await {
+                for block in blocks {
+                    yield block?;
+                }
             }
             reader.await.map_err(|error| Status::internal(format!("cannot read from block {first}: {error}")))?;
         })
@@ -235,4 +241,19 @@ impl Chain {
         };
         Status::not_found(format!("{range} missing from {}", places.join(" and from ")))
     }
+}
+
+/// `first`, and those after it that need no waiting for.
+fn with_ready_ones(
+    first: Result<SharedBlock, Status>,
+    rest: &mut (impl FusedStream<Item = Result<SharedBlock, Status>> + Unpin),
+) -> Vec<Result<SharedBlock, Status>> {
+    let (mut group, mut bytes) = (vec![first], 0);
+    while let Some(Ok(last)) = group.last() {
+        bytes += last.payload().len();
+        let has_room = bytes < GROUP_BYTES && group.len() < GROUP_BLOCKS;
+        let Some(next) = has_room.then(|| rest.next().now_or_never()?).flatten() else { break };
+        group.push(next);
+    }
+    group
 }
