@@ -33,10 +33,12 @@ fn main() {
         }
     }
     for format in ["jsonl", "csv"] {
-        let case = format!("{format}, mainnet");
-        if wanted(&case) {
-            let (ours, floor) = to_files(MAINNET, LEDGERS, format, disk);
-            report(&case, LEDGERS as usize, ours, Some(floor), None);
+        for (kind, input, count) in [("mainnet", MAINNET, LEDGERS), OTHER_KINDS[1]] {
+            let case = format!("{format}, {kind}");
+            if wanted(&case) {
+                let (ours, floor) = to_files(input, count, format, disk);
+                report(&case, count as usize, ours, Some(floor), None);
+            }
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use firestellar::network::KnownNetwork;
 use support::fixtures::core::StandInCore;
-use support::fixtures::long_chain::{self, FIRST, MAINNET};
+use support::fixtures::long_chain::{self, FIRST, MAINNET, OTHER_KINDS};
 use support::fixtures::process::{Running, Signal, firestellar};
 use support::fixtures::rpc::RpcServer;
 use support::fixtures::{read_ledgers, sample, sample_path};
@@ -17,7 +17,7 @@ use support::{Cost, Meter, children_cpu, heading, measure, median_of_three, repo
 
 const LEDGERS: u32 = 1000;
 
-/// Each verb with its flags, and the steps that it cannot avoid.
+/// Each verb with its flags, and the steps that it cannot avoid. The `extract` benchmark adds writing to its floor.
 const VERBS: [(&str, &str, &[Step]); 4] = [
     ("fetch", "--state-dir=state", &[Step::Check, Step::Line, Step::Cursor]),
     ("extract", "", &[Step::Check]),
@@ -25,44 +25,50 @@ const VERBS: [(&str, &str, &[Step]); 4] = [
     ("serve", "--listen=127.0.0.1:0 --data-dir=.", &[Step::Check, Step::Compress]),
 ];
 
-/// Each source with its length, and what reading it cannot avoid.
-const SOURCES: [(&str, u32, &[Step]); 5] = [
-    ("captive-core", LEDGERS, &[]),
-    ("rpc", LEDGERS, &[Step::Decode]),
-    ("file", LEDGERS, &[]),
-    ("datalake", LEDGERS, &[Step::Unpack]),
-    ("datalake, ten times as many", 10 * LEDGERS, &[Step::Unpack]),
-];
+/// Each source, and what reading it cannot avoid.
+const SOURCES: [(&str, &[Step]); 4] =
+    [("captive-core", &[]), ("rpc", &[Step::Decode]), ("file", &[]), ("datalake", &[Step::Unpack])];
 
 fn main() {
     heading("Every verb on every source, per ledger");
-    let (stream, network) = (long_chain::stream(MAINNET, LEDGERS, &[]), KnownNetwork::Mainnet.into());
-    let (floor, ledgers) = (Floor::new(&stream, KnownNetwork::Mainnet), read_ledgers(&stream));
-    let (core, server) = (StandInCore::new(&ledgers, &network), RpcServer::start(&ledgers, &network));
-    let arguments_of = |source: &str, count: u32| {
-        let first = FIRST.to_string();
-        let start = match source {
-            "captive-core" => [vec![source.into(), first], core.flags()].concat(),
-            "rpc" => vec![source.into(), first, format!("--endpoints={}", server.url)],
-            "file" => vec![source.into(), stream.display().to_string()],
-            _ => vec!["datalake".into(), first, format!("--url={}", long_chain::lake(MAINNET, count, &[]).display())],
-        };
-        [start, vec![format!("--stop-block={}", FIRST + count - 1)]].concat()
-    };
-    for (verb, flags, steps) in VERBS {
-        for (source, count, reading) in SOURCES {
-            let case = format!("{verb} {source}");
-            if wanted(&case) {
-                let arguments = arguments_of(source, count);
-                let once = || run(verb, flags, &arguments);
-                let cost = if count == LEDGERS { median_of_three(once) } else { once() };
-                report(&case, count as usize, cost, Some(floor.of(&[reading, steps].concat(), count as usize)), None);
+    for (kind, input, count) in [("mainnet", MAINNET, LEDGERS), OTHER_KINDS[1], OTHER_KINDS[2]] {
+        let (stream, network) = (long_chain::stream(input, count, &[]), KnownNetwork::Mainnet.into());
+        let (floor, ledgers) = (Floor::new(&stream, KnownNetwork::Mainnet), read_ledgers(&stream));
+        let (core, server) = (StandInCore::new(&ledgers, &network), RpcServer::start(&ledgers, &network));
+        for (verb, flags, steps) in VERBS {
+            for (source, reading) in SOURCES {
+                let case = format!("{verb} {source}, {kind}");
+                if wanted(&case) {
+                    let arguments = match source {
+                        "captive-core" => range(source, count, core.flags()),
+                        "rpc" => range(source, count, vec![format!("--endpoints={}", server.url)]),
+                        "datalake" => lake(input, count),
+                        _ => vec![source.into(), stream.display().to_string()],
+                    };
+                    let cost = median_of_three(|| run(verb, flags, &arguments));
+                    let floor = floor.of(&[reading, steps].concat(), count as usize);
+                    report(&case, count as usize, cost, Some(floor), None);
+                }
             }
         }
+    }
+    for (verb, flags, steps) in VERBS {
         if wanted(&format!("{verb} sample")) {
             on_sample(verb, flags, steps);
         }
+        let case = format!("{verb} datalake, ten times as many");
+        if wanted(&case) {
+            report(&case, 10 * LEDGERS as usize, run(verb, flags, &lake(MAINNET, 10 * LEDGERS)), None, None);
+        }
     }
+}
+
+fn range(source: &str, count: u32, flags: Vec<String>) -> Vec<String> {
+    [vec![source.into(), FIRST.to_string(), format!("--stop-block={}", FIRST + count - 1)], flags].concat()
+}
+
+fn lake(input: &str, count: u32) -> Vec<String> {
+    range("datalake", count, vec![format!("--url={}", long_chain::lake(input, count, &[]).display())])
 }
 
 /// One run takes about a tick of the clock, so many are added up.

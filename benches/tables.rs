@@ -82,8 +82,11 @@ impl Chain {
     }
 
     fn other_calls(&self, kind: &str) {
-        let row =
-            |name: &str, ledgers: usize, cost| report(&format!("call: {name}, {kind}"), ledgers, cost, None, None);
+        let row = |name: &str, ledgers: usize, cost| {
+            let floor = Cost { cpu: self.floor.cpu * ledgers as u32 / self.ledgers.len() as u32, ..self.floor };
+            let floor = Some(floor).filter(|_| !name.starts_with("scval"));
+            report(&format!("call: {name}, {kind}"), ledgers, cost, floor, None);
+        };
         let (count, options) = (self.ledgers.len(), Options::default());
         let parallel = || extract::in_parallel(self.ledgers.iter().copied(), &self.network, TableSet::ALL, &options);
         row("in_parallel", count, per_pass(|| parallel().for_each(|tables| read_cells(&tables.unwrap()))));

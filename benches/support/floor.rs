@@ -8,6 +8,7 @@ use std::time::Duration;
 use firestellar::block::{CursorFile, encode_payload};
 use firestellar::ledger::Ledger;
 use firestellar::network::Network;
+use firestellar::store::BUNDLE_BLOCKS;
 use zstd::stream::raw::CParameter;
 
 use super::{Cost, Meter, fixtures, measure_call, scratch};
@@ -27,7 +28,7 @@ pub enum Step {
     Line,
     /// A cursor file, durably.
     Cursor,
-    /// A block through zstd's fastest usual level, with a bundle's window.
+    /// A block through zstd's fastest usual level, in bundles.
     Compress,
 }
 
@@ -70,9 +71,19 @@ impl Floor {
                 self.time(|ledger| ledger, |ledger| file.save(ledger).unwrap())
             }
             Step::Compress => {
-                let mut zstd = zstd::Encoder::new(io::sink(), 1).unwrap();
-                zstd.set_parameter(CParameter::WindowLog(23)).unwrap();
-                self.time(payload, |payload| zstd.write_all(payload).unwrap())
+                let start = || {
+                    let mut zstd = zstd::Encoder::new(io::sink(), 1).unwrap();
+                    zstd.set_parameter(CParameter::WindowLog(23)).unwrap();
+                    zstd
+                };
+                let (mut zstd, mut blocks) = (start(), 0);
+                self.time(payload, |payload| {
+                    zstd.write_all(payload).unwrap();
+                    blocks += 1;
+                    if blocks % BUNDLE_BLOCKS == 0 {
+                        std::mem::replace(&mut zstd, start()).finish().unwrap();
+                    }
+                })
             }
         }
     }

@@ -8,7 +8,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::history::{History, HistoryError};
 use super::hub::{Hub, Place};
@@ -79,14 +79,24 @@ impl Chain {
             tokio::time::sleep(SEARCH_PAUSE).await;
         }
         let first = match self.lowest(0, number).await {
-            // A damaged first bundle must not fail the requests for later ones.
-            Err(_) if self.lowest(number, number).await.is_ok_and(|held| held == Some(number)) => None,
+            // A damaged first bundle must not fail the requests for blocks that can be had.
+            Err(status) if status.code() == Code::Internal && self.holds(number).await => None,
             first => first?,
         };
         let Some(first) = first else { return Ok(number) };
         let until = Instant::now() + if first > number { FIRST_BLOCK_AGE } else { Duration::ZERO };
         *self.found_first.lock().unwrap_or_else(PoisonError::into_inner) = Some((first, until));
         Ok(number.max(first))
+    }
+
+    /// Whether any history that can be read holds this block.
+    async fn holds(&self, number: u64) -> bool {
+        for history in &self.histories {
+            if self.ask(&**history, history.lowest(number)).await.is_ok_and(|lowest| lowest == Some(number)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// The lowest block at or above `from` that anything holds, or else the first found that is at most `enough`: a

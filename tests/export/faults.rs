@@ -1,20 +1,18 @@
 //! Disks and sources that fail.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use firestellar::extract::Table;
 use firestellar::stellar_xdr::{LedgerCloseMeta, LedgerEntryChange, LedgerKey, Limits, ReadXdr, WriteXdr};
 
 use crate::Out;
 use crate::support::lake::Lake;
-use crate::support::process::{capped, on_full_disk, run};
+use crate::support::process::{Unprivileged, capped, on_full_disk, run, set_modes};
 use crate::support::{framed, sample};
 
 #[test]
 fn x5_a_full_disk_names_the_ledger_and_a_rerun_equals_a_clean_run() {
-    for (format, blocks) in [("parquet", 24), ("csv", 100)] {
+    for (format, blocks) in [("parquet", 24), ("csv", 100), ("jsonl", 100)] {
         let arguments = format!("sample --format {format} --ledgers-per-file 25 --tables ledgers,transactions,effects");
         let (out, clean) = (Out::new(), Out::of(&arguments));
         run(&mut on_full_disk(&out.command(&arguments), blocks)).failed(1, &["from ledger", "File too large"]);
@@ -28,20 +26,12 @@ fn x5_a_full_disk_names_the_ledger_and_a_rerun_equals_a_clean_run() {
 
 #[test]
 fn a_read_only_folder_fails_with_the_cause() {
-    let (out, programs) = (Out::new(), tempfile::tempdir().unwrap());
-    let program = programs.path().join("firestellar");
-    run(Command::new("cp").arg(env!("CARGO_BIN_EXE_firestellar")).arg(&program)).succeeded();
-    let chmod = |mode| run(Command::new("chmod").args(["-R", mode]).arg(out.path("")).arg(programs.path())).succeeded();
+    let (out, user) = (Out::new(), Unprivileged::new());
     for (last, cause) in [(20, "_firestellar.json"), (40, "from ledger 21")] {
         let arguments = format!("sample --format jsonl --tables ledgers --stop-block {last}");
-        let mut command = Command::new(&program);
-        if rustix::process::geteuid().is_root() {
-            // Root may write anywhere.
-            command.uid(65534);
-        }
-        chmod("a=rX");
-        run(command.args(out.command(&arguments).get_args())).failed(1, &[cause, "Permission denied"]);
-        chmod("u+w");
+        set_modes(&out.path(""), "a=rX");
+        run(&mut user.command(&out.command(&arguments))).failed(1, &[cause, "Permission denied"]);
+        set_modes(&out.path(""), "u+w");
         out.extract(&arguments).succeeded();
     }
     out.assert_has(&[Table::Ledgers], 2..=40);

@@ -1,8 +1,6 @@
 //! Disks, stores, lakes and feeds that fail. A stream recovers or ends with the cause, and never skips a block.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::Duration;
 
 use firestellar::store::BlockStores;
@@ -13,7 +11,7 @@ use crate::client::{Client, eventually, is_ready, range, resume};
 use crate::library::{Memory, Server, large_block};
 use crate::stores::{assert_is_sample, bundle, write_bundle};
 use crate::support::lake::{self, Lake, LakeServer};
-use crate::support::process::{Running, firestellar, on_full_disk, run};
+use crate::support::process::{Running, Unprivileged, firestellar, on_full_disk, run, set_modes};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::{BUCKET, S3Server, SECRET_KEY};
 
@@ -57,6 +55,15 @@ async fn a_damaged_bundle_is_named_and_a_lake_stands_in_for_it() {
         responses.extend(alone.client.all(resume(&responses.last().unwrap().cursor, 330)).await);
         assert_is_sample(&responses, 2, 330);
     }
+}
+
+#[tokio::test]
+async fn a_lake_stands_in_for_a_damaged_first_bundle() {
+    let (data, lake) = (tempfile::tempdir().unwrap(), Lake::of_sample(10, 4));
+    store(data.path(), 2..=330);
+    fs::write(bundle(data.path(), 0), b"").unwrap();
+    let server = Serve::replica(data.path(), &format!("--history-lake {}", lake.url()));
+    assert_is_sample(&server.client.all(range(50, 330)).await, 50, 330);
 }
 
 #[tokio::test]
@@ -140,23 +147,12 @@ async fn a_full_disk_stops_a_reader_and_a_restart_loses_nothing() {
 async fn a_read_only_folder_stops_a_reader_but_not_a_replica() {
     let data = tempfile::tempdir().unwrap();
     store(data.path(), 2..=120);
-    let program = data.path().join("firestellar");
-    run(Command::new("cp").arg(env!("CARGO_BIN_EXE_firestellar")).arg(&program)).succeeded();
-    let chmod = |mode| run(Command::new("chmod").args(["-R", mode]).arg(data.path())).succeeded();
-    chmod("a=rX");
-    let serve = |source: &[&str]| {
-        let mut command = Command::new(&program);
-        if rustix::process::geteuid().is_root() {
-            // Root may write anywhere.
-            command.uid(65534);
-        }
-        Running::start(
-            command.arg("serve").args(source).args(["--listen=0", "--log-format=text", "--data-dir"]).arg(data.path()),
-        )
-    };
-    serve(&["sample"]).wait().failed(1, &["storage/", "Permission denied"]);
-    assert_is_sample(&Serve::listening(serve(&[])).client.all(range(0, 120)).await, 2, 120);
-    chmod("u+w");
+    set_modes(data.path(), "a=rX");
+    let user = Unprivileged::new();
+    let start = |source| Running::start(&mut user.command(serve(source).arg("--data-dir").arg(data.path())));
+    start("sample").wait().failed(1, &["storage/", "Permission denied"]);
+    assert_is_sample(&Serve::listening(start("")).client.all(range(0, 120)).await, 2, 120);
+    set_modes(data.path(), "u+w");
 }
 
 #[tokio::test]

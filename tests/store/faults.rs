@@ -3,12 +3,10 @@
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 use std::time::Duration;
 
 use crate::fixture::*;
-use crate::support::process::{Running, Signal, on_full_disk, run};
+use crate::support::process::{Running, Signal, Unprivileged, on_full_disk, run};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::{BUCKET, S3Server, SECRET_KEY};
 
@@ -31,15 +29,8 @@ fn a_read_only_folder() {
         set_mode(stores.folder.path(), 0o777);
         set_mode(&stores.path(""), 0o777);
         set_mode(&stores.path(part), 0o555);
-        // Root may write anywhere, so the run is another user's, who may not reach the build folder.
-        let program = stores.folder.path().join("firestellar");
-        run(Command::new("cp").arg(env!("CARGO_BIN_EXE_firestellar")).arg(&program)).succeeded();
-        let mut command = Command::new(program);
-        command.args(["store", "sample", "--data-dir=."]).current_dir(&stores.folder);
-        if rustix::process::geteuid().is_root() {
-            command.uid(65534).gid(65534);
-        }
-        run(&mut command).failed(1, &[&format!("{part}/0000000"), "Permission denied"]);
+        run(&mut Unprivileged::new().command(&stores.command("sample")))
+            .failed(1, &[&format!("{part}/0000000"), "Permission denied"]);
 
         set_mode(&stores.path(part), 0o755);
         run(&mut stores.command("sample")).succeeded();

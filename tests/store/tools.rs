@@ -9,7 +9,7 @@ use prost::Message;
 use serde_json::{Value, json};
 
 use crate::fixture::*;
-use crate::support::process::{Finished, Running, firestellar, run};
+use crate::support::process::{Finished, Running, Unprivileged, firestellar, on_full_disk, run, set_modes};
 use crate::support::rpc::RpcServer;
 use crate::support::{self, standalone};
 
@@ -298,4 +298,18 @@ fn fix_repairs_every_bundle_that_the_range_touches() {
     tool("tool-compare-merged-blocks", &[&healthy, &broken], "2:300 --sanitize-current").succeeded();
     let report = tool("tool-check-merged-blocks", &[&broken], "").failed(1, &[]).stdout;
     assert!(report.contains("fix-block-hashes") && !report.contains("Remove"), "{report}");
+}
+
+#[test]
+fn fix_names_a_full_disk_or_a_read_only_folder_and_a_rerun_finishes() {
+    let (broken, target) = (bundled(&with_broken_hashes(sample(2..=199))), Stores::on_disk());
+    let mut fix =
+        firestellar(&format!("fix fix-block-hashes {} {} 0:200", broken.location(MERGED), target.location(MERGED)));
+    set_modes(broken.folder.path(), "a+rX");
+    set_modes(target.folder.path(), "a=rX");
+    run(&mut Unprivileged::new().command(&fix)).failed(1, &["merged-blocks/0000000", "Permission denied"]);
+    set_modes(target.folder.path(), "u+w");
+    run(&mut on_full_disk(&fix, 20)).failed(1, &["merged-blocks/0000000", "File too large"]);
+    run(&mut fix).succeeded();
+    target.assert_equals(&bundled(&sample(2..=199)));
 }

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 pub use rustix::process::Signal;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 
 /// Only a hang takes this long, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -37,10 +37,41 @@ pub fn on_full_disk(command: &Command, blocks: usize) -> Command {
 
 fn after_shell(script: &str, command: &Command) -> Command {
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"{script} && exec "$@""#), "sh"]).arg(command.get_program()).args(command.get_args());
-    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    shell.current_dir(command.get_current_dir().unwrap_or(".".as_ref())).stdin(Stdio::null());
-    shell
+    shell.args(["-c", &format!(r#"{script} && exec "$@""#), "sh"]).arg(command.get_program());
+    set_up_like(command, shell)
+}
+
+fn set_up_like(model: &Command, mut command: Command) -> Command {
+    command.args(model.get_args()).envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.current_dir(model.get_current_dir().unwrap_or("/".as_ref())).stdin(Stdio::null());
+    command
+}
+
+/// A user whom a read-only folder stops, as it does not stop root. It has a copy of our binary that it can reach.
+pub struct Unprivileged(TempDir);
+
+impl Unprivileged {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        // A copy by this process could still be open in a child that another test has just forked.
+        run(Command::new("cp").arg(env!("CARGO_BIN_EXE_firestellar")).arg(folder.path())).succeeded();
+        set_modes(folder.path(), "a+rX");
+        Self(folder)
+    }
+
+    /// A command of our binary, as that user.
+    pub fn command(&self, model: &Command) -> Command {
+        let mut command = set_up_like(model, Command::new(self.0.path().join("firestellar")));
+        if rustix::process::geteuid().is_root() {
+            command.uid(65534).gid(65534);
+        }
+        command
+    }
+}
+
+/// Of `path` and all under it, as `chmod` takes them.
+pub fn set_modes(path: &Path, modes: &str) {
+    run(Command::new("chmod").args(["-R", modes]).arg(path)).succeeded();
 }
 
 /// The program that `FIRESTELLAR_PEER_<name>` names.

@@ -19,7 +19,7 @@ use super::columns::{self, Columns};
 use crate::extract::{ColumnType, Table};
 use crate::storage::Draft;
 
-/// A row group ends at either. It stays in memory until then, compressed.
+/// A row group ends once it has reached either. It stays in memory until then, compressed.
 const GROUP_ROWS: usize = 250_000;
 const GROUP_BYTES: usize = 16 << 20;
 

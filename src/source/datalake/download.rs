@@ -22,7 +22,7 @@ use crate::source::retry::{Setback, retry};
 /// An object up to this size is read as soon as it is found. A mainnet ledger has about a fifth of it.
 const SMALL_OBJECT_BYTES: u64 = 1 << 20;
 
-/// Unpacking an object up to this size costs less than handing it to another thread.
+/// Unpacking one ledger from an object up to this size costs less than handing it to another thread.
 const TINY_OBJECT_BYTES: usize = 4 << 10;
 
 /// Objects that are not small share this much, in order. One is always allowed.
@@ -71,7 +71,7 @@ impl Lake {
     ) -> impl Stream<Item = Result<Ledger<'static>, SourceError>> {
         let lake = self.clone();
         let batches = self.clone().objects(range).map_ok(move |(name, wanted, content)| {
-            let is_tiny = content.len() <= TINY_OBJECT_BYTES;
+            let is_tiny = content.len() <= TINY_OBJECT_BYTES && wanted.start() == wanted.end();
             let open = move |lake: &Self| {
                 let batch = Batch::open(lake.storage.describe(&name), content, lake.layout.batch(*wanted.start()))?;
                 let unpacking = Unpacking { piece: Vec::new(), batch, wanted };
