@@ -9,7 +9,7 @@ use super::context::once;
 use super::error::{Fault, Result};
 use super::render::{Base64, Label, Render};
 use crate::ledger::change::{Change, Entry, Key};
-use crate::ledger::{Ledger, List, Raw};
+use crate::ledger::{Ledger, List};
 
 const ENTRY_TYPES: usize = LedgerEntryType::VARIANTS.len();
 /// Up to this protocol, the meta of a transaction that hit an internal error lists changes that were rolled back.
@@ -74,7 +74,7 @@ impl<'a> Touched<'a> {
 /// The ledger's changes by entry type, each in the order that they took effect.
 pub(super) struct State<'a> {
     ledger: &'a Ledger<'a>,
-    changes: [Vec<Raw<'a, LedgerEntryChange>>; ENTRY_TYPES],
+    changes: [Vec<Change<'a>>; ENTRY_TYPES],
     folded: [OnceCell<Folded<'a>>; ENTRY_TYPES],
 }
 
@@ -89,7 +89,8 @@ impl<'a> State<'a> {
         let mut changes: [Vec<_>; ENTRY_TYPES] = Default::default();
         in_effective_order(ledger, |list| {
             for change in list.iter() {
-                changes[Change::read(change)?.entry_type as usize].push(change);
+                let change = Change::read(change)?;
+                changes[change.entry_type as usize].push(change);
             }
             Ok(())
         })?;
@@ -112,8 +113,7 @@ impl<'a> State<'a> {
         let changes = &self.changes[entry_type as usize];
         let mut folds = Folds::with_capacity(changes.len() / 2);
         let mut history = Vec::with_capacity(changes.len());
-        for (change, position) in changes.iter().zip(0..) {
-            let change = Change::read(*change)?;
+        for (&change, position) in changes.iter().zip(0..) {
             let fold = folds.of(change.key()?);
             fold.apply(change)?;
             history.push((change.entry(), fold.last_change.replace(position)));

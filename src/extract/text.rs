@@ -128,24 +128,24 @@ impl Writer {
         Self { buffer: Buffer::with_capacity(CHUNK_BYTES), chunk: Chunk::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn text(&mut self, value: impl Render) -> Text {
         self.write(|buffer| value.render(buffer))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn optional(&mut self, value: Option<impl Render>) -> Option<Text> {
         value.map(|value| self.text(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&mut self, write: impl FnOnce(&mut Buffer)) -> Text {
         let start = self.start();
         write(&mut self.buffer);
         self.since(start)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_write(&mut self, write: impl FnOnce(&mut Buffer) -> Result) -> Result<Text> {
         let start = self.start();
         write(&mut self.buffer)?;
@@ -153,7 +153,7 @@ impl Writer {
     }
 
     /// A JSON object, unless it gets no members.
-    #[inline]
+    #[inline(always)]
     pub(super) fn object(&mut self, members: impl FnOnce(&mut Buffer) -> Result) -> Result<Option<Text>> {
         let start = self.start();
         self.buffer.object(members)?;
@@ -161,7 +161,7 @@ impl Writer {
     }
 
     /// The same, from a chain of `put`s.
-    #[inline]
+    #[inline(always)]
     pub(super) fn members(&mut self, members: impl FnOnce(&mut Buffer) -> &mut Buffer) -> Option<Text> {
         let start = self.start();
         self.buffer.members(members);
@@ -177,7 +177,7 @@ impl Writer {
         self.close();
     }
 
-    #[inline]
+    #[inline(always)]
     fn start(&mut self) -> usize {
         if self.buffer.len() > CHUNK_BYTES - CHUNK_SLACK {
             self.next_chunk();
@@ -196,7 +196,7 @@ impl Writer {
     }
 
     /// Offsets fit 32 bits because a chunk ends with its first long text, and that is made from one value.
-    #[inline]
+    #[inline(always)]
     fn since(&self, start: usize) -> Text {
         let after_start = NonZeroU32::MIN.saturating_add(start as u32);
         Text { chunk: Some(self.chunk.clone()), after_start, end: self.buffer.len() as u32 }

@@ -38,7 +38,7 @@ pub(crate) struct AccountSigner<'a> {
 }
 
 impl<'a> Account<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(entry: Entry<'a>) -> Walked<Self> {
         let reader = &mut entry.body()?;
         let mut account = Self {
@@ -75,7 +75,7 @@ impl<'a> Account<'a> {
     }
 
     /// The account and its XLM, without reading the rest.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn balance_of(entry: Entry<'_>) -> Walked<(Address, i64)> {
         let mut reader = entry.body()?;
         Ok((Address::read_account(&mut reader)?, reader.i64()?))

@@ -20,7 +20,7 @@ pub(crate) enum Address {
 
 impl Address {
     /// Reads an `ScAddress`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(reader: &mut Reader<'_>) -> Walked<Self> {
         Ok(match reader.arm()? {
             ScAddressType::Account => Self::read_account(reader)?,
@@ -41,7 +41,7 @@ impl Address {
     }
 
     /// Reads an `AccountId`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read_account(reader: &mut Reader<'_>) -> Walked<Self> {
         match reader.arm()? {
             PublicKeyType::PublicKeyTypeEd25519 => Ok(Self::Account(*reader.array()?)),

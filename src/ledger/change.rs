@@ -69,7 +69,7 @@ impl<'a> Entry<'a> {
         read_sponsor(&mut reader)
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(self, entry_type: LedgerEntryType) -> Walked<Key<'a>> {
         let mut body = self.body()?;
         let fields = match entry_type {
@@ -120,7 +120,7 @@ enum Subject<'a> {
 }
 
 impl<'a> Change<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(change: Raw<'a, LedgerEntryChange>) -> Walked<Self> {
         use LedgerEntryChangeType::{Created, Removed, Restored, State, Updated};
         let mut reader = change.reader();
@@ -136,7 +136,7 @@ impl<'a> Change<'a> {
         Ok(Self { kind, entry_type: reader.arm()?, subject })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key(self) -> Walked<Key<'a>> {
         match self.subject {
             Subject::Entry(entry) => entry.key(self.entry_type),

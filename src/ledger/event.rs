@@ -17,7 +17,7 @@ pub(crate) struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(raw: Raw<'a, ContractEvent>) -> Walked<Self> {
         let mut reader = raw.reader();
         reader.take::<ExtensionPoint>()?;

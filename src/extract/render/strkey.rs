@@ -75,17 +75,23 @@ fn version(letter: u8) -> u8 {
     (letter - b'A') << 3
 }
 
-/// Spreads 40 bits over the 8 bytes of a word, then turns all 8 into characters at once.
 #[inline]
 fn base32(&[a, b, c, d, e]: &[u8; 5]) -> [u8; 8] {
-    const ONES: u64 = 0x0101_0101_0101_0101;
     let bits = u64::from_be_bytes([0, 0, 0, a, b, c, d, e]);
-    let bits = (bits & 0xff_fff0_0000) << 12 | bits & 0xf_ffff;
-    let bits = (bits & 0x000f_fc00_000f_fc00) << 6 | bits & 0x0000_03ff_0000_03ff;
-    let values = (bits & 0x03e0_03e0_03e0_03e0) << 3 | bits & 0x001f_001f_001f_001f;
-    let is_digit = (values + 6 * ONES) >> 5 & ONES;
-    (values + u64::from(b'A') * ONES - is_digit * u64::from(b'A' + 26 - b'2')).to_be_bytes()
+    let pairs = [30, 20, 10, 0].map(|shift| BASE32_PAIRS[(bits >> shift) as usize % 1024]);
+    std::array::from_fn(|at| pairs[at / 2][at % 2])
 }
+
+/// The two characters of any 10 bits.
+static BASE32_PAIRS: [[u8; 2]; 1024] = {
+    let alphabet = b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567";
+    let (mut pairs, mut bits) = ([[0; 2]; 1024], 0);
+    while bits < 1024 {
+        pairs[bits] = [alphabet[bits / 32], alphabet[bits % 32]];
+        bits += 1;
+    }
+    pairs
+};
 
 /// `CRC_TABLES[n][byte]` is the checksum of `byte` followed by `n` zeros.
 static CRC_TABLES: [[u16; 256]; 11] = {

@@ -1,5 +1,8 @@
+use foldhash::{HashMap, HashMapExt};
+use smallvec::SmallVec;
 use stellar_xdr::{ContractEventType, TransactionEventStage};
 
+use crate::extract::Text;
 use crate::extract::context::Context;
 use crate::extract::error::Result;
 use crate::extract::render::{Base64, Json, Label};
@@ -66,7 +69,33 @@ enum Stream {
     Diagnostic { in_successful_call: bool },
 }
 
-pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<ContractEventRow>> {
+/// The columns that are made of an event's topics alone.
+struct Topics {
+    xdr: Text,
+    decoded: Text,
+    flat: [Option<Text>; 4],
+}
+
+impl Topics {
+    #[inline]
+    fn write(event: &Event<'_>, writer: &mut Writer) -> Result<Self> {
+        let topics: SmallVec<[_; 4]> = event.topics.clone().collect();
+        let mut flat = [const { None }; 4];
+        for (flat, &topic) in flat.iter_mut().zip(&topics) {
+            *flat = Some(writer.try_write(|out| out.flat(topic))?);
+        }
+        let xdr = writer.write(|out| out.array(&topics, |out, topic| Base64(topic.bytes()).json(out)));
+        Ok(Self { xdr, decoded: writer.try_write(|out| out.try_array(&topics, |out, &topic| out.value(topic)))?, flat })
+    }
+
+    #[inline]
+    fn of(row: &ContractEventRow) -> Self {
+        let flat = [&row.topic0_decoded, &row.topic1_decoded, &row.topic2_decoded, &row.topic3_decoded];
+        Self { xdr: row.topics_json.clone(), decoded: row.topics_decoded.clone(), flat: flat.map(Clone::clone) }
+    }
+}
+
+pub(super) fn rows<'a>(context: &Context<'a>, writer: &mut Writer) -> Result<Vec<ContractEventRow>> {
     let with_diagnostics = context.options.diagnostic_events;
     let mut most = 0;
     context.each_transaction(|transaction| {
@@ -76,11 +105,17 @@ pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<Con
     })?;
 
     let mut rows = Vec::with_capacity(most);
+    // About half of a ledger's events have the topics of an earlier one.
+    let mut first_with_topics = HashMap::with_capacity(most);
     context.each_transaction(|transaction| {
         let first = rows.len();
-        let mut add = |stream, event: &Event<'_>| {
+        let mut add = |stream, event: &Event<'a>| {
             let index = (rows.len() - first) as u32;
-            row(context, writer, transaction, index, stream, event).map(|row| rows.push(row))
+            let topics = match rows.get(*first_with_topics.entry(event.topics.bytes()).or_insert(rows.len())) {
+                Some(earlier) => Topics::of(earlier),
+                None => Topics::write(event, writer)?,
+            };
+            row(context, writer, transaction, index, stream, event, topics).map(|row| rows.push(row))
         };
         for (operation, index) in transaction.meta.operations().zip(0..) {
             operation.events.iter().try_for_each(|event| add(Stream::Operation(index), &Event::read(event)?))?;
@@ -109,17 +144,14 @@ fn row(
     event_index: u32,
     stream: Stream,
     event: &Event<'_>,
+    topics: Topics,
 ) -> Result<ContractEventRow> {
     let (event_stream, operation_index, stage, in_successful_call) = match stream {
         Stream::Operation(index) => ("operation", Some(index), None, true),
         Stream::Transaction(stage) => ("transaction", None, Some(stage.label()), true),
         Stream::Diagnostic { in_successful_call } => ("diagnostic", None, None, in_successful_call),
     };
-    let mut flat_topics = [const { None }; 4];
-    for (flat, topic) in flat_topics.iter_mut().zip(event.topics.clone()) {
-        *flat = Some(writer.try_write(|out| out.flat(topic))?);
-    }
-    let [topic0_decoded, topic1_decoded, topic2_decoded, topic3_decoded] = flat_topics;
+    let Topics { xdr, decoded, flat: [topic0_decoded, topic1_decoded, topic2_decoded, topic3_decoded] } = topics;
     Ok(row!(
         context,
         ContractEventRow {
@@ -136,10 +168,8 @@ fn row(
             contract_id: writer.optional(event.contract.map(|id| Address::Contract(*id))),
             in_successful_contract_call: in_successful_call && transaction.successful,
             topic_count: event.topics.len() as u32,
-            topics_json: writer
-                .write(|out| out.array(event.topics.clone(), |out, topic| Base64(topic.bytes()).json(out))),
-            topics_decoded: writer
-                .try_write(|out| out.try_array(event.topics.clone(), |out, topic| out.value(topic)))?,
+            topics_json: xdr,
+            topics_decoded: decoded,
             topic0_decoded,
             topic1_decoded,
             topic2_decoded,

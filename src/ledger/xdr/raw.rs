@@ -108,6 +108,8 @@ impl<T> fmt::Debug for List<'_, T> {
 pub(crate) struct Run<'a, T> {
     left: u32,
     rest: &'a [u8],
+    /// Whether `rest` ends with the last element, which then needs no walk.
+    is_cut: bool,
     value: PhantomData<fn() -> T>,
 }
 
@@ -117,7 +119,7 @@ impl<'a, T: Schema> Run<'a, T> {
     pub(crate) fn read(reader: &mut Reader<'a>) -> Walked<Self> {
         let left = reader.u32()?;
         let rest = reader.spanning(|reader| (0..left).try_for_each(|_| T::walk(reader)))?;
-        Ok(Self { left, rest, value: PhantomData })
+        Ok(Self { left, rest, is_cut: true, value: PhantomData })
     }
 
     /// The bytes from the next element on.
@@ -129,7 +131,7 @@ impl<'a, T: Schema> Run<'a, T> {
     /// The next `count` elements of a value that is validated already, without stepping over them.
     #[inline]
     pub(crate) fn at(reader: &Reader<'a>, count: u32) -> Self {
-        Self { left: count, rest: reader.last::<T>().bytes(), value: PhantomData }
+        Self { left: count, rest: reader.last::<T>().bytes(), is_cut: false, value: PhantomData }
     }
 }
 
@@ -139,7 +141,10 @@ impl<'a, T: Schema> Iterator for Run<'a, T> {
     #[inline]
     fn next(&mut self) -> Option<Raw<'a, T>> {
         self.left = self.left.checked_sub(1)?;
-        let element = Reader::new(self.rest).take().ok()?;
+        let element = match self.left {
+            0 if self.is_cut => Raw::validated(self.rest),
+            _ => Reader::new(self.rest).take().ok()?,
+        };
         self.rest = &self.rest[element.bytes.len()..];
         Some(element)
     }
@@ -153,13 +158,13 @@ impl<T: Schema> ExactSizeIterator for Run<'_, T> {}
 
 impl<T> Clone for Run<'_, T> {
     fn clone(&self) -> Self {
-        Self { left: self.left, rest: self.rest, value: PhantomData }
+        Self { ..*self }
     }
 }
 
 impl<T> Default for Run<'_, T> {
     fn default() -> Self {
-        Self { left: 0, rest: &[], value: PhantomData }
+        Self { left: 0, rest: &[], is_cut: true, value: PhantomData }
     }
 }
 

@@ -54,7 +54,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Validates the next value and returns its bytes.
-    #[inline]
+    #[inline(always)]
     pub fn take<T: Schema>(&mut self) -> Walked<Raw<'a, T>> {
         self.spanning(T::walk).map(Raw::validated)
     }
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
     }
 
     /// An optional value, by `read` if it is there.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Walked<T>) -> Walked<Option<T>> {
         if self.present()? { read(self).map(Some) } else { Ok(None) }
     }
@@ -118,7 +118,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The bytes that `read` steps over.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn spanning(&mut self, read: impl FnOnce(&mut Self) -> Walked) -> Walked<&'a [u8]> {
         let before = self.rest;
         read(self)?;
@@ -146,7 +146,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A variable-length string or opaque, without its length and padding.
-    #[inline]
+    #[inline(always)]
     pub fn opaque(&mut self, max: u32) -> Walked<&'a [u8]> {
         let length = self.length(max)?;
         self.padded(length as usize)
@@ -172,7 +172,7 @@ impl<'a> Reader<'a> {
         self.fail(XdrFault::UnknownArm { name, tag })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn padded(&mut self, length: usize) -> Walked<&'a [u8]> {
         let before = self.rest;
         let size = length.saturating_add(3) & !3;
