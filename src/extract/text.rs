@@ -195,7 +195,7 @@ impl Writer {
         self.chunk.get_or_init(|| self.buffer.into_string());
     }
 
-    /// Offsets fit 32 bits because a chunk ends with its first long text, and that is made from one value.
+    /// Offsets fit 32 bits: a chunk ends with its first long text, and the network takes no value near 100 MB.
     #[inline(always)]
     fn since(&self, start: usize) -> Text {
         let after_start = NonZeroU32::MIN.saturating_add(start as u32);
