@@ -26,8 +26,9 @@ const GROUP_BYTES: usize = 16 << 20;
 /// Each of several hundred columns holds a page, and a zstd context to match.
 const PAGE_BYTES: usize = 256 << 10;
 
-/// This many pieces are encoded together, since a column's encoder has left the processor's cache by its next turn.
-const PIECES_AT_ONCE: usize = 4;
+/// Pieces wait until they reach either, since a column's encoder has left the processor's cache by its next turn.
+const WAITING_PIECES: usize = 4;
+const WAITING_ROWS: usize = 16_384;
 
 pub(in crate::export) struct Parquet {
     schema: SchemaRef,
@@ -54,7 +55,7 @@ impl TableFile for Parquet {
 
     fn append(&mut self, rows: Columns) -> io::Result<()> {
         self.waiting.push(rows.finish().map_err(io::Error::other)?);
-        if self.waiting.len() < PIECES_AT_ONCE {
+        if self.waiting.len() < WAITING_PIECES && self.waiting_rows() < WAITING_ROWS {
             return Ok(());
         }
         self.encode()?;
@@ -75,12 +76,16 @@ impl TableFile for Parquet {
 }
 
 impl Parquet {
+    fn waiting_rows(&self) -> usize {
+        self.waiting.iter().filter_map(|piece| piece.first()).map(|array| array.len()).sum()
+    }
+
     fn encode(&mut self) -> Result<()> {
         if self.group.is_empty() {
             self.group = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
         }
+        self.group_rows += self.waiting_rows();
         let pieces = std::mem::take(&mut self.waiting);
-        self.group_rows += pieces.iter().filter_map(|piece| piece.first()).map(|array| array.len()).sum::<usize>();
         self.group.par_iter_mut().zip(&self.schema.fields()[..]).enumerate().try_for_each(
             |(column, (writer, field))| {
                 let mut arrays = pieces.iter().map(|piece| &piece[column]);
