@@ -98,6 +98,15 @@ fn objects_past_the_limits_are_refused() {
     refused([".config.json", "exceed the limit of 1048576"]);
 }
 
+#[test]
+fn a_large_batch_unpacks_no_further_than_its_limit() {
+    let lake = Lake::of_sample(100, 10);
+    let header = zstd::encode_all(&batch_of(100, &vec![Vec::new(); 100])[..], 1).unwrap();
+    lake.put(100, &[header, zstd::encode_all(std::io::repeat(0).take(16 << 20), 1).unwrap().repeat(6400)].concat());
+    let command = firestellar(&format!("fetch datalake 100 --stop-block 101 --url {}", lake.url()));
+    run(&mut capped(&command, 0)).failed(1, &["--100-199.xdr.zst", "more than the limit of 17179869184 bytes"]);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn l4_read_ahead_is_bounded_in_bytes_when_sizes_jump_and_the_consumer_stalls() {
     const PADDING: u32 = 24 << 20;

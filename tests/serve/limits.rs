@@ -113,3 +113,14 @@ async fn a_feed_whose_blocks_never_become_final_is_refused() {
     server.process.wait_for_log("the last final block of block 320 is 1, more than the limit of 200 below it");
     assert_eq!(server.client.fetch(by_number(320)).await.unwrap_err().code(), tonic::Code::NotFound);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_feed_s_block_past_the_size_limit_is_refused() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let relayer = format!("--relayer {}", listener.local_addr().unwrap());
+    let announces = async || ([("content-type", "application/grpc")], vec![0_u8, 0x10, 0, 0, 1]);
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(announces)).into_future());
+    let (mut server, _data) = capped_replica(&relayer).await;
+    server.process.wait_for_log("268435457 bytes, the limit is: 268435456");
+    assert_eq!(numbers(&server.client.all(range(2, 3)).await), [2, 3]);
+}
