@@ -28,13 +28,8 @@ const VERBS: [&str; 4] = [
     "serve --data-dir=. --listen=127.0.0.1:0",
 ];
 
-const HTTP_FAULTS: [(Fault, &str); 5] = [
-    (Fault::Hang, "timed out"),
-    (Fault::Reset, "error sending request"),
-    (Fault::Status(503), "503"),
-    (Fault::CutReply(400), "body"),
-    (Fault::StallReply(400), "timed out"),
-];
+const HTTP_FAULTS: [Fault; 5] =
+    [Fault::Hang, Fault::Reset, Fault::Status(503), Fault::CutReply(400), Fault::StallReply(400)];
 
 /// The runs of one verb in one folder.
 struct Runs {
@@ -104,7 +99,7 @@ fn each_at_once<T: Send + std::fmt::Debug>(cases: impl IntoIterator<Item = T>, c
 fn survives_its_server(source: &str, url: &str) {
     let port = url.trim_end_matches('/').rsplit(':').next().unwrap().parse().unwrap();
     with_each_verb(|verb, clean| {
-        each_at_once(HTTP_FAULTS, |(fault, cause)| {
+        each_at_once(HTTP_FAULTS, |fault| {
             let proxy = Proxy::start(port);
             let address = format!("127.0.0.1:{}", proxy.port);
             let source = format!("{source}=http://{address} --max-block-fetch-duration=3s");
@@ -116,7 +111,7 @@ fn survives_its_server(source: &str, url: &str) {
 
             let mut lasting = Runs::new(verb);
             proxy.misbehave(move |request, _| if request >= 8 { fault } else { Fault::None });
-            lasting.read(&format!("{source} --retry-for=1s")).failed(1, &[&address, cause]);
+            lasting.read(&format!("{source} --retry-for=1s")).failed(1, &[&address, &fault.cause()]);
             proxy.always(Fault::None);
             lasting.read(&source).succeeded();
             assert!(lasting.output() == clean);
@@ -183,13 +178,13 @@ fn an_object_store_that_fails_under_a_serving_writer() {
     clean.read("sample").succeeded();
     let bundle = "0000000000.dbin.zst";
     let clean = fs::read(clean.folder.path().join("storage/merged-blocks").join(bundle)).unwrap();
-    let faults = HTTP_FAULTS[..3].iter().copied().chain([(Fault::CutReply(0), "connection closed")]);
-    each_at_once(faults.enumerate(), |(prefix, (fault, cause))| {
+    let faults = [Fault::Hang, Fault::Reset, Fault::Status(503), Fault::CutReply(0)];
+    each_at_once(faults.into_iter().enumerate(), |(prefix, fault)| {
         let (proxy, mut runs) = (Proxy::start(server.port), Runs::new(VERBS[3]));
         let url = S3Server::url_at(proxy.port, BUCKET, &prefix.to_string());
         let source = format!("sample --common-merged-blocks-store-url={url}");
         proxy.misbehave(move |_, line| if line.starts_with("PUT") { fault } else { Fault::None });
-        runs.read(&format!("{source}&timeout=3s&retry_for=1s")).failed(1, &[bundle, cause]);
+        runs.read(&format!("{source}&timeout=3s&retry_for=1s")).failed(1, &[bundle, &fault.cause()]);
         proxy.always(Fault::None);
         runs.read(&source).succeeded();
         let storage = Storage::open(&url).unwrap();

@@ -38,14 +38,14 @@ fn a_read_only_folder() {
     }
 }
 
-const FAULTS: [(Fault, &str); 7] = [
-    (Fault::Hang, "timed out"),
-    (Fault::Reset, "error sending request"),
-    (Fault::Status(500), "500"),
-    (Fault::Status(503), "503"),
-    (Fault::CutReply(0), "connection closed"),
-    (Fault::CutReply(600), "body"),
-    (Fault::StallReply(600), "timed out"),
+const FAULTS: [Fault; 7] = [
+    Fault::Hang,
+    Fault::Reset,
+    Fault::Status(500),
+    Fault::Status(503),
+    Fault::CutReply(0),
+    Fault::CutReply(600),
+    Fault::StallReply(600),
 ];
 
 /// Between them they list, read, write, replace, merge and remove.
@@ -70,7 +70,7 @@ fn recovers(server: &S3Server, fault: Fault, prefix: &str, clean: &Stores) {
 }
 
 /// Every request goes wrong from the first write on.
-fn stops(server: &S3Server, fault: Fault, cause: &str, prefix: &str) {
+fn stops(server: &S3Server, fault: Fault, prefix: &str) {
     let proxy = Proxy::start(server.port);
     let mut has_begun = false;
     proxy.misbehave(move |_, line| {
@@ -79,7 +79,8 @@ fn stops(server: &S3Server, fault: Fault, cause: &str, prefix: &str) {
     });
     let direct = Stores::at(|part| server.url(&format!("{prefix}/{part}")));
     direct.store_sample(100..=199).succeeded();
-    let failed = through(&proxy, prefix, "timeout=1s&retry_for=1s").store_sample(2..=203).failed(1, &[prefix, cause]);
+    let failed =
+        through(&proxy, prefix, "timeout=1s&retry_for=1s").store_sample(2..=203).failed(1, &[prefix, &fault.cause()]);
     assert!(!failed.stderr.contains(SECRET_KEY));
     direct.store_sample(2..=203).succeeded();
     direct.assert_equals(&Stores::of_sample(2..=203));
@@ -105,16 +106,16 @@ fn an_object_store_that_misbehaves() {
     let (server, clean) = (&S3Server::start(), &Stores::on_disk());
     RUNS.iter().for_each(|(first, last)| drop(clean.store_sample(*first..=*last).succeeded()));
     std::thread::scope(|scope| {
-        for (index, (fault, cause)) in FAULTS.into_iter().enumerate() {
+        for (index, fault) in FAULTS.into_iter().enumerate() {
             let thread = || std::thread::Builder::new().name(format!("{fault:?}"));
             thread().spawn_scoped(scope, move || recovers(server, fault, &format!("recovers{index}"), clean)).unwrap();
             // A write's reply is too short to be cut at 600 bytes.
             if !matches!(fault, Fault::CutReply(600) | Fault::StallReply(600)) {
-                thread().spawn_scoped(scope, move || stops(server, fault, cause, &format!("stops{index}"))).unwrap();
+                thread().spawn_scoped(scope, move || stops(server, fault, &format!("stops{index}"))).unwrap();
             }
         }
     });
-    stops(server, Fault::Status(403), "403", "forbidden");
+    stops(server, Fault::Status(403), "forbidden");
 
     let proxy = Proxy::start(server.port);
     proxy.always(Fault::Hang);

@@ -25,6 +25,20 @@ pub enum Fault {
     StallReply(usize),
 }
 
+impl Fault {
+    /// What our error must say when every request ends this way.
+    pub fn cause(self) -> String {
+        match self {
+            Self::Hang | Self::StallReply(_) => "timed out".into(),
+            Self::Reset => "error sending request".into(),
+            Self::Status(status) => status.to_string(),
+            Self::CutReply(0) => "connection closed".into(),
+            Self::CutReply(_) => "body".into(),
+            Self::None | Self::Latency(_) => panic!("{self:?} fails no request"),
+        }
+    }
+}
+
 type Rule = Box<dyn FnMut(usize, &str) -> Fault + Send>;
 
 /// Stops accepting when dropped.
