@@ -75,14 +75,16 @@ fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
+/// A write that is cut off leaves its draft behind. The wait has an end, as a thread may be stuck on standard input.
+const LAST_WRITES_WITHIN: Duration = Duration::from_secs(3);
+
 pub(crate) fn main() -> ExitCode {
     keep_freed_memory();
     let cli = arguments::parse();
     cli.logging.install();
     let outcome = tokio::runtime::Runtime::new().context("cannot start the async runtime").and_then(|runtime| {
         let outcome = runtime.block_on(run(cli));
-        // A thread may be stuck reading standard input.
-        runtime.shutdown_background();
+        runtime.shutdown_timeout(LAST_WRITES_WITHIN);
         outcome
     });
     let Err(error) = outcome else { return ExitCode::SUCCESS };

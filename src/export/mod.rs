@@ -31,10 +31,11 @@ mod stream;
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::ops::RangeInclusive;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures::future::try_join_all;
-use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -196,7 +197,8 @@ impl<'a> Export<'a> {
 
         let mut files = OpenFiles::<F>::new(output.clone());
         let (finished, mut to_publish) = mpsc::channel(1);
-        let writing = with_pieces(ledgers, plan, urgency, &options.rows, stop, |mut pieces| async move {
+        let writing = with_pieces(ledgers, plan, urgency, &options.rows, stop, |pieces| async move {
+            let mut pieces = pin!(pieces.take_until(finished.closed()));
             let mut counts: BTreeMap<_, _> = options.tables.iter().map(|table| (table, 0)).collect();
             while let Some(mut piece) = pieces.next().await {
                 let ended;
@@ -212,14 +214,15 @@ impl<'a> Export<'a> {
             }
             Ok(counts)
         });
-        let publishing = async {
+        let publishing = async move {
             while let Some(files) = to_publish.recv().await {
                 output.publish(files).await?;
             }
             Ok::<_, ExportError>(())
         };
-        // What was finished before a failure is still published.
-        futures::try_join!(writing.map(Ok), publishing)?.0
+        // After a failure of either, the other ends in order: finished files are published, and open ones removed.
+        let (counts, published) = futures::join!(writing, publishing);
+        published.and(counts)
     }
 
     /// At least the missing ledgers.

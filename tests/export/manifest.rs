@@ -71,6 +71,14 @@ fn another_chain_of_the_same_network_is_refused() {
 }
 
 #[test]
+fn a_refusal_that_comes_while_later_files_are_written_leaves_no_draft() {
+    let out = Out::of("sample --ledgers-per-file 10 --stop-block 19");
+    fs::write(out.path("_hashes/0000000000/0000000019"), "ab".repeat(32)).unwrap();
+    out.extract("sample").failed(1, &["another chain"]);
+    assert_eq!(out.files().keys().find(|name| name.ends_with(".tmp")), None);
+}
+
+#[test]
 fn the_network_of_ledgers_without_transactions_is_not_guessed() {
     let (out, input) = (Out::new(), tempfile::NamedTempFile::new().unwrap());
     fs::write(&input, framed(&sample()[first_empty_ledger() as usize - 2..][..1])).unwrap();

@@ -310,6 +310,7 @@ fn fix_names_a_full_disk_or_a_read_only_folder_and_a_rerun_finishes() {
     run(&mut Unprivileged::new().command(&fix)).failed(1, &["merged-blocks/0000000", "Permission denied"]);
     set_modes(target.folder.path(), "u+w");
     run(&mut on_full_disk(&fix, 20)).failed(1, &["merged-blocks/0000000", "File too large"]);
+    target.put(MERGED, ".0000000000.dbin.zst.killed.draft.tmp", b"half");
     run(&mut fix).succeeded();
     target.assert_equals(&bundled(&sample(2..=199)));
 }

@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 
 use super::range::{BlockRange, RANGE_HELP};
 use super::{open_merged, payload, with_payload};
+use crate::cli::stores::open_storage;
 use crate::cli::usage;
 
 const BUNDLES_AT_ONCE: usize = 2;
@@ -30,7 +31,7 @@ pub(in crate::cli) struct FixArgs {
 }
 
 pub(super) async fn run(args: FixArgs) -> anyhow::Result<()> {
-    let (source, target) = (open_merged(&args.src_store)?, open_merged(&args.dest_store)?);
+    let (source, target) = (open_merged(&args.src_store)?, open_storage(&args.dest_store)?);
     let BlockRange { first, last } = args.block_range;
     if first != bundle_base(first) && first != args.common_first_streamable_block {
         return Err(usage(format!(
@@ -41,6 +42,8 @@ pub(super) async fn run(args: FixArgs) -> anyhow::Result<()> {
     if last < end {
         tracing::info!("going on to block {end}, since a bundle is written whole");
     }
+    target.sweep().await?;
+    let target = MergedStore::new(target);
     let bases = stream::iter((bundle_base(first)..=end).step_by(BUNDLE_BLOCKS as usize));
     let copies = bases.map(|base| copy_bundle(&source, &target, base.max(first))).buffered(BUNDLES_AT_ONCE);
     copies.try_collect::<()>().await?;
