@@ -3,8 +3,8 @@
 
 mod support;
 
+use std::fs;
 use std::process::Command;
-use std::{fs, thread};
 
 use firestellar::storage::Storage;
 use firestellar::store::BlockStores;
@@ -16,7 +16,7 @@ use support::process::{Finished, Running, Signal, Unprivileged, firestellar, set
 use support::proxy::{Fault, Proxy};
 use support::rpc::RpcServer;
 use support::s3::{BUCKET, S3Server};
-use support::{files_under, framed, sample, standalone};
+use support::{each_at_once, files_under, framed, sample, standalone};
 use tempfile::TempDir;
 
 const LAST: u64 = 129;
@@ -27,9 +27,6 @@ const VERBS: [&str; 4] = [
     "store --data-dir=.",
     "serve --data-dir=. --listen=127.0.0.1:0",
 ];
-
-const HTTP_FAULTS: [Fault; 5] =
-    [Fault::Hang, Fault::Reset, Fault::Status(503), Fault::CutReply(400), Fault::StallReply(400)];
 
 /// The runs of one verb in one folder.
 struct Runs {
@@ -86,21 +83,11 @@ fn with_each_verb(check: impl Fn(&'static str, &[u8]) + Sync) {
     });
 }
 
-fn each_at_once<T: Send + std::fmt::Debug>(cases: impl IntoIterator<Item = T>, check: impl Fn(T) + Sync) {
-    thread::scope(|scope| {
-        for case in cases {
-            let name = format!("{} {case:?}", thread::current().name().unwrap_or_default());
-            thread::Builder::new().name(name).spawn_scoped(scope, || check(case)).unwrap();
-        }
-    });
-}
-
 /// `source` ends in the flag that takes the server's URL, and needs over ten requests.
 fn survives_its_server(source: &str, url: &str) {
-    let port = url.trim_end_matches('/').rsplit(':').next().unwrap().parse().unwrap();
     with_each_verb(|verb, clean| {
-        each_at_once(HTTP_FAULTS, |fault| {
-            let proxy = Proxy::start(port);
+        each_at_once(Fault::EACH_KIND, |fault| {
+            let proxy = Proxy::before(url);
             let address = format!("127.0.0.1:{}", proxy.port);
             let source = format!("{source}=http://{address} --max-block-fetch-duration=3s");
 

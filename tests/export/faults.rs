@@ -3,12 +3,12 @@
 use std::fs;
 
 use firestellar::extract::Table;
-use firestellar::stellar_xdr::{LedgerCloseMeta, LedgerEntryChange, LedgerKey, Limits, ReadXdr, WriteXdr};
+use firestellar::stellar_xdr::{LedgerEntryChange, LedgerKey};
 
 use crate::Out;
 use crate::support::lake::Lake;
 use crate::support::process::{Unprivileged, capped, on_full_disk, run, set_modes};
-use crate::support::{framed, sample};
+use crate::support::{edited, framed, sample};
 
 #[test]
 fn x5_a_full_disk_names_the_ledger_and_a_rerun_equals_a_clean_run() {
@@ -54,12 +54,10 @@ fn the_ledgers_before_a_bad_one_are_published_and_a_rerun_does_the_rest() {
 #[test]
 fn a_ledger_that_fails_in_one_table_has_rows_in_none() {
     let (mut ledgers, input, out) = (sample(), tempfile::NamedTempFile::new().unwrap(), Out::new());
-    let Ok(LedgerCloseMeta::V2(mut meta)) = LedgerCloseMeta::from_xdr(&ledgers[156], Limits::none()) else {
-        panic!("an older meta");
-    };
     let gone = LedgerEntryChange::Removed(LedgerKey::Account(Default::default()));
-    meta.tx_processing.iter_mut().next().unwrap().post_tx_apply_fee_processing.0 = vec![gone].try_into().unwrap();
-    ledgers[156] = LedgerCloseMeta::V2(meta).to_xdr(Limits::none()).unwrap();
+    ledgers[156] = edited(&ledgers[156], |meta| {
+        meta.tx_processing.iter_mut().next().unwrap().post_tx_apply_fee_processing.0 = vec![gone].try_into().unwrap();
+    });
     fs::write(&input, framed(&ledgers)).unwrap();
     out.extract(&format!("file {} --format jsonl", input.path().display())).failed(1, &["ledger 158, table accounts"]);
     out.assert_has(&Table::ALL, 2..=157);

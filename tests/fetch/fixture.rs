@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use firestellar::stellar_xdr::{LedgerCloseMeta, LedgerCloseMetaV2, Limits, ReadXdr, WriteXdr};
-use sha2::{Digest, Sha256};
+use firestellar::stellar_xdr::LedgerCloseMetaV2;
 use tempfile::TempDir;
 
 use crate::support::core::StandInCore;
 use crate::support::process::{Running, firestellar, run};
-use crate::support::{framed, sample, standalone};
+use crate::support::{self, framed, sample, standalone};
 
 pub const INIT: &str = "FIRE INIT 3.0 sf.stellar.type.v1.Block\n";
 
@@ -28,14 +27,9 @@ pub fn ledger(sequence: u32) -> Vec<u8> {
     LEDGERS[sequence as usize - 2].clone()
 }
 
-/// A ledger from 64 on, changed by `edit`, with a header hash that matches again.
+/// A ledger from 64 on, changed by `edit`.
 pub fn edited(sequence: u32, edit: impl FnOnce(&mut LedgerCloseMetaV2)) -> Vec<u8> {
-    let Ok(LedgerCloseMeta::V2(mut meta)) = LedgerCloseMeta::from_xdr(ledger(sequence), Limits::none()) else {
-        panic!("ledger {sequence} has an older meta");
-    };
-    edit(&mut meta);
-    meta.ledger_header.hash.0 = Sha256::digest(meta.ledger_header.header.to_xdr(Limits::none()).unwrap()).into();
-    LedgerCloseMeta::V2(meta).to_xdr(Limits::none()).unwrap()
+    support::edited(&ledger(sequence), edit)
 }
 
 /// A valid ledger of another chain: the one after it does not link to it.

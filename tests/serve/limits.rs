@@ -7,11 +7,14 @@ use firestellar::block::proto::firehose::Request;
 use firestellar::block::proto::transform::{AccountFilter, EventFilter, EventPattern, HeaderOnly, Topic};
 use firestellar::firehose::{self, Hub};
 use firestellar::ledger::Ledger;
+use futures::{StreamExt, stream};
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
+use tonic::Code;
 
 use crate::binary::{Serve, serve, store};
 use crate::client::{BLOCK, BLOCKS, by_number, eventually, is_ready, numbers, post, range, resume, soon, transform};
+use crate::support::lake::{self, Lake, LakeServer};
 use crate::support::process::{Running, capped};
 use crate::support::{sample, standalone};
 
@@ -85,6 +88,42 @@ async fn a_bundle_past_a_limit_fails_only_its_own_blocks() {
 }
 
 #[tokio::test]
+async fn a_request_that_never_ends_loses_its_place_in_time() {
+    let (server, _data) = capped_replica("").await;
+    let unfinished = stream::iter([std::io::Result::Ok(vec![0, 0, 0, 0, 9])]).chain(stream::pending());
+    let request = post(server.address, BLOCKS, "application/connect+proto", reqwest::Body::wrap_stream(unfinished));
+    let reply = request.send().await.unwrap().text().await.unwrap();
+    assert!(reply.contains("did not arrive within 10s"), "{reply}");
+    assert_eq!(numbers(&server.client.all(range(2, 3)).await), [2, 3]);
+}
+
+#[tokio::test]
+async fn streams_past_the_limit_are_refused_until_one_ends() {
+    let (server, _data) = capped_replica("--max-streams 50").await;
+    let mut streams = Vec::new();
+    for _ in 0..50 {
+        streams.push(server.client.open(range(199, 0)).await.unwrap());
+    }
+    let refusal = server.client.refusal(range(2, 0)).await;
+    assert_eq!((refusal.code(), refusal.message()), (Code::Unavailable, "the server is at its limit of 50 streams"));
+    streams.pop();
+    eventually(async || server.client.run(range(2, 3)).await.1.is_ok()).await;
+}
+
+#[tokio::test]
+async fn a_history_that_never_answers_is_given_up_in_time() {
+    let lake = Lake::of_sample(10, 4);
+    let site = LakeServer::start(lake.path());
+    site.site().broken = Some(("--250-259.".into(), lake::Fault::Hang));
+    let (server, _data) =
+        capped_replica(&format!("--history-lake {} --history-timeout 5s --live-blocks 5", site.url)).await;
+    server.client.wait_for_block(329).await;
+    let refusal = server.client.refusal(range(250, 251)).await;
+    assert!([&site.url, "5s"].iter().all(|part| refusal.message().contains(part)), "{refusal}");
+    assert_eq!(numbers(&server.client.all(range(2, 3)).await), [2, 3]);
+}
+
+#[tokio::test]
 async fn connections_past_the_limit_are_closed_until_one_ends() {
     let (mut server, _data) = capped_replica("--max-streams 1").await;
     let mut connections = Vec::new();
@@ -111,7 +150,7 @@ async fn a_feed_whose_blocks_never_become_final_is_refused() {
     tokio::spawn(async { firehose::serve(vec![listener], hub, vec![], Default::default(), &Default::default()).await });
     let (mut server, _data) = capped_replica(&relayer).await;
     server.process.wait_for_log("the last final block of block 320 is 1, more than the limit of 200 below it");
-    assert_eq!(server.client.fetch(by_number(320)).await.unwrap_err().code(), tonic::Code::NotFound);
+    assert_eq!(server.client.fetch(by_number(320)).await.unwrap_err().code(), Code::NotFound);
 }
 
 #[tokio::test(flavor = "multi_thread")]

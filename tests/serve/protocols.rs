@@ -1,8 +1,7 @@
-//! The same blocks over each protocol and compression, and requests that are too large, too slow or malformed.
+//! The same blocks over each protocol and compression, and requests that are malformed.
 
 use bytes::{Buf, Bytes};
 use firestellar::block::proto::firehose::{Response, SingleBlockResponse};
-use futures::StreamExt;
 use prost::Message;
 use reqwest::StatusCode;
 use serde_json::{Value, json};
@@ -117,16 +116,13 @@ async fn health_is_ready_from_the_first_block_until_a_stop() {
 }
 
 #[tokio::test]
-async fn malformed_and_unfinished_requests_are_refused_with_the_cause() {
+async fn malformed_requests_are_refused_with_the_cause() {
     let server = sample_server().await;
-    let unfinished =
-        futures::stream::iter([std::io::Result::Ok(vec![0, 0, 0, 0, 9])]).chain(futures::stream::pending());
     let stream = |body: reqwest::Body| post(server.address, BLOCKS, "application/connect+proto", body);
     for (request, cause) in [
         (stream(vec![].into()), "the request has no message"),
         (stream(vec![0, 0, 0, 0, 1, 0xff].into()), "failed to decode"),
         (stream(vec![].into()).header("connect-content-encoding", "br"), "neither gzip nor zstd"),
-        (stream(reqwest::Body::wrap_stream(unfinished)), "did not arrive within 10s"),
         (post(server.address, BLOCK, "text/plain", ""), "the content type must be"),
         (post(server.address, BLOCK, "application/json", "[".repeat(100_000)), "invalid_argument"),
     ] {

@@ -10,9 +10,7 @@ use firestellar::block::proto::headinfo::HeadInfoRequest;
 use firestellar::block::proto::headinfo::head_info_client::HeadInfoClient;
 use tonic::Code;
 
-use crate::client::{
-    Client, by_cursor, by_id, by_number, eventually, final_only, number, numbers, range, resume, soon,
-};
+use crate::client::{Client, by_cursor, by_id, by_number, final_only, number, numbers, range, resume, soon};
 use crate::library::{Memory, Server, block, forked, large_block};
 
 fn all(numbers: std::ops::RangeInclusive<u64>) -> Vec<u64> {
@@ -230,17 +228,6 @@ async fn a_stalled_client_delays_nobody_and_goes_on_from_history() {
     let (responses, outcome) = stalled.rest().await;
     assert_eq!((numbers(&responses), outcome.is_ok()), (all(1..=60), true));
     assert_eq!(responses[40].block.as_ref().unwrap().value.len(), 7);
-}
-
-#[tokio::test]
-async fn streams_past_the_limit_are_refused_until_one_ends() {
-    let server = Server::start_with(5, vec![Memory::of((1..=9).map(block))], |it| it.max_streams = 2).await;
-    let first = server.client.open(range(1, 0)).await.unwrap();
-    let _second = server.client.open(range(1, 0)).await.unwrap();
-    let refusal = server.client.refusal(range(1, 0)).await;
-    assert_eq!((refusal.code(), refusal.message()), (Code::Unavailable, "the server is at its limit of 2 streams"));
-    drop(first);
-    eventually(async || server.client.run(range(1, 2)).await.1.is_ok()).await;
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use crate::fixture::*;
+use crate::support::each_at_once;
 use crate::support::process::{Running, Signal, Unprivileged, on_full_disk, run};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::s3::{BUCKET, S3Server, SECRET_KEY};
@@ -105,14 +106,11 @@ fn bundles_do_not_run_ahead_of_a_one_block_file_that_is_stuck() {
 fn an_object_store_that_misbehaves() {
     let (server, clean) = (&S3Server::start(), &Stores::on_disk());
     RUNS.iter().for_each(|(first, last)| drop(clean.store_sample(*first..=*last).succeeded()));
-    std::thread::scope(|scope| {
-        for (index, fault) in FAULTS.into_iter().enumerate() {
-            let thread = || std::thread::Builder::new().name(format!("{fault:?}"));
-            thread().spawn_scoped(scope, move || recovers(server, fault, &format!("recovers{index}"), clean)).unwrap();
-            // A write's reply is too short to be cut at 600 bytes.
-            if !matches!(fault, Fault::CutReply(600) | Fault::StallReply(600)) {
-                thread().spawn_scoped(scope, move || stops(server, fault, &format!("stops{index}"))).unwrap();
-            }
+    each_at_once(FAULTS.into_iter().enumerate(), |(index, fault)| {
+        recovers(server, fault, &format!("recovers{index}"), clean);
+        // A write's reply is too short to be cut at 600 bytes.
+        if !matches!(fault, Fault::CutReply(600) | Fault::StallReply(600)) {
+            stops(server, fault, &format!("stops{index}"));
         }
     });
     stops(server, Fault::Status(403), "forbidden");

@@ -10,5 +10,6 @@ mod peer;
 mod storage;
 #[path = "../support/mod.rs"]
 mod support;
+mod tool_faults;
 mod tools;
 mod writing;

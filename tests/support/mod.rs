@@ -12,9 +12,12 @@ pub mod rpc;
 pub mod s3;
 
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use firestellar::network::{KnownNetwork, Network};
+use firestellar::stellar_xdr::{LedgerCloseMeta, LedgerCloseMetaV2, Limits, ReadXdr, WriteXdr};
 use proptest::test_runner::{Config, RngSeed};
+use sha2::{Digest, Sha256};
 
 /// A path under `../shared`, which must exist.
 pub fn shared(relative: &str) -> PathBuf {
@@ -65,6 +68,16 @@ pub fn framed(ledgers: &[Vec<u8>]) -> Vec<u8> {
     ledgers.iter().map(frame).collect::<Vec<_>>().concat()
 }
 
+/// `xdr` changed by `edit`, with a header hash that matches again.
+pub fn edited(xdr: &[u8], edit: impl FnOnce(&mut LedgerCloseMetaV2)) -> Vec<u8> {
+    let Ok(LedgerCloseMeta::V2(mut meta)) = LedgerCloseMeta::from_xdr(xdr, Limits::none()) else {
+        panic!("the ledger has an older meta");
+    };
+    edit(&mut meta);
+    meta.ledger_header.hash.0 = Sha256::digest(meta.ledger_header.header.to_xdr(Limits::none()).unwrap()).into();
+    LedgerCloseMeta::V2(meta).to_xdr(Limits::none()).unwrap()
+}
+
 /// Every ledger file in `../shared/ledgers`, with its network.
 pub fn shared_ledger_files() -> Vec<(PathBuf, Network)> {
     let mut files = Vec::new();
@@ -89,6 +102,16 @@ pub fn network_of(path: &Path) -> Network {
         Some(known) => known.into(),
         None => Network::new("(V) (;,,;) (V)"),
     }
+}
+
+/// Checks each case on a thread that is named after it.
+pub fn each_at_once<T: Send + std::fmt::Debug>(cases: impl IntoIterator<Item = T>, check: impl Fn(T) + Sync) {
+    thread::scope(|scope| {
+        for case in cases {
+            let name = format!("{} {case:?}", thread::current().name().unwrap_or_default());
+            thread::Builder::new().name(name).spawn_scoped(scope, || check(case)).unwrap();
+        }
+    });
 }
 
 /// Property tests run the same `cases` every time.

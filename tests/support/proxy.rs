@@ -26,6 +26,9 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub const EACH_KIND: [Self; 5] =
+        [Self::Hang, Self::Reset, Self::Status(503), Self::CutReply(400), Self::StallReply(400)];
+
     /// What our error must say when every request ends this way.
     pub fn cause(self) -> String {
         match self {
@@ -69,6 +72,11 @@ impl Proxy {
             }
         });
         proxy
+    }
+
+    /// In front of the server at `url`.
+    pub fn before(url: &str) -> Self {
+        Self::start(url::Url::parse(url).unwrap().port().unwrap())
     }
 
     /// `rule` gets each request's number, counted from 0 from now on, and its first line, as in `PUT /a/b HTTP/1.1`.
