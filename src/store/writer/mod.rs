@@ -65,6 +65,7 @@ pub struct StoreWriter {
     bundle: Option<BundleWriter>,
     /// Whether the source has paused since the last block, as it does at the tip.
     paused: bool,
+    writes_started: u64,
     waiting_room: Arc<Semaphore>,
     bundles: Tasks,
     files: Tasks,
@@ -89,6 +90,7 @@ impl StoreWriter {
             tip: None,
             bundle: None,
             paused: false,
+            writes_started: 0,
             waiting_room: BundleWriter::room(),
             bundles: Tasks::new(BUNDLES_AT_ONCE, BUNDLE_BYTES_AT_ONCE),
             files: Tasks::new(FILES_AT_ONCE, FILE_BYTES_AT_ONCE),
@@ -155,6 +157,7 @@ impl StoreWriter {
         if let Some(bundle) = self.bundle.take_if(|bundle| bundle.is_complete()) {
             // Bundles must not run ahead of a one-block file that is stuck, or `latest_start` would miss its hole.
             self.merger.join().await?;
+            self.after_first_write().await?;
             self.bundles.spawn(bundle.bytes(), publish(bundle)).await?;
         }
         if is_first || ends_loose_run { self.tidy().await } else { Ok(()) }
@@ -218,7 +221,14 @@ impl StoreWriter {
             metrics::counter!("firestellar_store_one_block_files_total").increment(1);
             Ok(())
         };
+        self.after_first_write().await?;
         self.files.spawn(bytes, write).await
+    }
+
+    /// Comes before each write. None may overtake the first, as a server takes the lowest block for the chain's start.
+    async fn after_first_write(&mut self) -> Result<()> {
+        self.writes_started += 1;
+        if self.writes_started == 2 { self.settle().await } else { Ok(()) }
     }
 
     /// Runs the merger in the background, after the one-block files that are on their way.
