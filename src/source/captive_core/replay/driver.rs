@@ -29,6 +29,8 @@ const OUTSIDE_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::KILL, Si
 
 /// A download that outlives core keeps its stderr open.
 const LOG_PATIENCE: Duration = Duration::from_secs(1);
+/// After a failure the last lines give the cause, and with it whether the storage is rebuilt.
+const FAILURE_LOG_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub(super) enum Mode {
@@ -235,7 +237,8 @@ impl Driver {
 
     fn wait(&self, mut step: Step) -> Result<(String, ExitStatus), SourceError> {
         let status = step.child.wait().map_err(|error| self.failed(error))?;
-        _ = step.logged.recv_timeout(LOG_PATIENCE);
+        let has_failed = !status.success() && !self.shared.stopping.load(SeqCst);
+        _ = step.logged.recv_timeout(if has_failed { FAILURE_LOG_PATIENCE } else { LOG_PATIENCE });
         Ok((step.name, status))
     }
 
