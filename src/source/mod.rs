@@ -94,6 +94,11 @@ pub trait Source: fmt::Display + Send + Sync {
         false
     }
 
+    /// Whether it may have to wait for ledgers that do not exist yet, as all but files on disk may.
+    fn can_be_live(&self) -> bool {
+        true
+    }
+
     /// The oldest and the newest ledger that the source has now, if it can tell.
     async fn available(&self) -> Result<Option<RangeInclusive<u32>>, SourceError> {
         Ok(None)

@@ -33,6 +33,17 @@ enum Place {
     Sample,
 }
 
+impl Place {
+    /// Whether it is all there and can be read twice, which a pipe is not.
+    fn is_whole(&self) -> bool {
+        match self {
+            Self::Path(path) => path.is_file(),
+            Self::StandardInput => false,
+            Self::Sample => true,
+        }
+    }
+}
+
 impl FileSource {
     /// Opens `paths`, where `-` is standard input, and blocks until the first ledger is read.
     /// Regular files may be named in any order.
@@ -40,7 +51,7 @@ impl FileSource {
         let place =
             |path: &PathBuf| if path.as_os_str() == "-" { Place::StandardInput } else { Place::Path(path.clone()) };
         let mut places: Vec<_> = paths.iter().map(place).collect();
-        if places.len() > 1 && places.iter().all(|place| matches!(place, Place::Path(path) if path.is_file())) {
+        if places.len() > 1 && places.iter().all(Place::is_whole) {
             // A shell sorts a lake's files newest first, and 1000 before 999. If a file has no readable
             // first ledger, the given order stands, so that the ledgers before it are still read.
             let first_of = |place: &Place| FileReader::new(std::slice::from_ref(place), &expectations).peek().ok();
@@ -81,6 +92,10 @@ impl Source for FileSource {
 
     fn is_finite(&self) -> bool {
         true
+    }
+
+    fn can_be_live(&self) -> bool {
+        !self.places.iter().all(Place::is_whole)
     }
 
     fn stream(&self, range: LedgerRange, _parent: Option<[u8; 32]>) -> Ledgers {

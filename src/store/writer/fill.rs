@@ -29,11 +29,12 @@ impl StoreWriter {
         mut taken: impl FnMut(&Ledger<'_>, &Block) + Send,
     ) -> Result<()> {
         source.network().into_iter().try_for_each(|network| self.check_network(network))?;
+        let pause = if source.can_be_live() { PAUSE } else { Duration::MAX };
         for range in self.reads(source) {
             // stellar-core reuses the ledgers kept from its last run only if they link to this.
             let is_dear = !source.is_seekable() && !source.is_finite();
             let parent = if is_dear { self.stored_hash(range.first.saturating_sub(1)).await? } else { None };
-            match self.drain(source::read(source, range, parent), stop, &mut taken).await {
+            match self.drain(source::read(source, range, parent), pause, stop, &mut taken).await {
                 Ok(()) if stop.is_cancelled() => break,
                 Err(error @ StoreError::Source(_)) => return self.finish().await.and(Err(error)),
                 outcome => outcome?,
@@ -67,11 +68,12 @@ impl StoreWriter {
     async fn drain(
         &mut self,
         mut ledgers: Ledgers,
+        pause: Duration,
         stop: &CancellationToken,
         taken: &mut (impl FnMut(&Ledger<'_>, &Block) + Send),
     ) -> Result<()> {
         let mut is_first = true;
-        while let Some(ledger) = self.next(&mut ledgers, stop).await? {
+        while let Some(ledger) = self.next(&mut ledgers, pause, stop).await? {
             ledger.proven_network().into_iter().try_for_each(|network| self.check_network(network))?;
             if self.plan.gap_of(ledger.sequence().into()).is_some() {
                 let block = Block::from(&ledger);
@@ -85,9 +87,14 @@ impl StoreWriter {
         Ok(())
     }
 
-    async fn next(&mut self, ledgers: &mut Ledgers, stop: &CancellationToken) -> Result<Option<Ledger<'static>>> {
+    async fn next(
+        &mut self,
+        ledgers: &mut Ledgers,
+        pause: Duration,
+        stop: &CancellationToken,
+    ) -> Result<Option<Ledger<'static>>> {
         let mut next = std::pin::pin!(stop.run_until_cancelled(ledgers.next()));
-        let next = match tokio::time::timeout(PAUSE, &mut next).await {
+        let next = match tokio::time::timeout(pause, &mut next).await {
             Ok(next) => next,
             Err(_silent) => {
                 self.pause().await?;
