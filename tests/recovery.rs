@@ -89,7 +89,7 @@ fn survives_its_server(source: &str, url: &str) {
         each_at_once(Fault::EACH_KIND, |fault| {
             let proxy = Proxy::before(url);
             let address = format!("127.0.0.1:{}", proxy.port);
-            let source = format!("{source}=http://{address} --max-block-fetch-duration=3s");
+            let source = format!("{source}=http://{address} --max-block-fetch-duration={}", fault.timeout());
 
             let mut passing = Runs::new(verb);
             proxy.misbehave(move |request, _| if [0, 8].contains(&request) { fault } else { Fault::None });
@@ -171,7 +171,7 @@ fn an_object_store_that_fails_under_a_serving_writer() {
         let url = S3Server::url_at(proxy.port, BUCKET, &prefix.to_string());
         let source = format!("sample --common-merged-blocks-store-url={url}");
         proxy.misbehave(move |_, line| if line.starts_with("PUT") { fault } else { Fault::None });
-        runs.read(&format!("{source}&timeout=3s&retry_for=1s")).failed(1, &[bundle, &fault.cause()]);
+        runs.read(&format!("{source}&{}", fault.gives_up_soon())).failed(1, &[bundle, &fault.cause()]);
         proxy.always(Fault::None);
         runs.read(&source).succeeded();
         let storage = Storage::open(&url).unwrap();

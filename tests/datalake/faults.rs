@@ -7,6 +7,7 @@ use std::time::Duration;
 use firestellar::source::{self, LedgerRange};
 use futures::StreamExt;
 
+use crate::support::each_at_once;
 use crate::support::lake::{Fault, Lake, LakeServer, batch_of, compress};
 use crate::support::process::{capped, firestellar, run};
 use crate::support::{sample, standalone};
@@ -34,17 +35,15 @@ fn passing_faults_change_nothing() {
 #[test]
 fn a_lasting_fault_ends_the_run_after_the_good_ledgers() {
     let lake = Lake::of_sample(1, 100);
-    std::thread::scope(|scope| {
-        for fault in FAULTS.into_iter().chain([Fault::Status(403)]) {
-            let server = LakeServer::start(lake.path());
-            server.site().broken = Some(("--7.xdr".into(), fault));
-            scope.spawn(move || {
-                let fetched = fetch(&server.url, "2 --stop-block 9 --max-block-fetch-duration 2s --retry-for 1s");
-                let status = if let Fault::Status(code) = fault { format!("{code} ") } else { String::new() };
-                let fetched = fetched.failed(1, &["FFFFFFF8--7.xdr.zst: ledger 7", &status]);
-                assert_eq!(block_numbers(&fetched.stdout), [2, 3, 4, 5, 6], "{fault:?}");
-            });
-        }
+    each_at_once(FAULTS.into_iter().chain([Fault::Status(403)]), |fault| {
+        let server = LakeServer::start(lake.path());
+        server.site().broken = Some(("--7.xdr".into(), fault));
+        let timeout = if matches!(fault, Fault::Hang | Fault::HalfReplyThenHang) { "4s" } else { "1m" };
+        let fetched =
+            fetch(&server.url, &format!("2 --stop-block 9 --max-block-fetch-duration {timeout} --retry-for 1s"));
+        let status = if let Fault::Status(code) = fault { format!("{code} ") } else { String::new() };
+        let fetched = fetched.failed(1, &["FFFFFFF8--7.xdr.zst: ledger 7", &status]);
+        assert_eq!(block_numbers(&fetched.stdout), [2, 3, 4, 5, 6], "{fault:?}");
     });
 }
 

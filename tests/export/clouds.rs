@@ -28,9 +28,8 @@ async fn from_s3_to_s3_equals_from_a_file_to_a_disk_whatever_the_store_does() {
     let (server, flags) = (S3Server::start(), "--stop-block 327 --ledgers-per-file 100 --tables ledgers,effects,ttl");
     let (proxy, clean) = (Proxy::start(server.port), Out::of(&format!("sample {flags}")));
     Lake::of_sample(4, 8).copy_to(&server.url("lake")).await;
-    let extract = |out: &str, patience: &str| {
-        let through_proxy =
-            |prefix| format!("{}&timeout=2s&retry_for={patience}", S3Server::url_at(proxy.port, BUCKET, prefix));
+    let extract = |out: &str, options: &str| {
+        let through_proxy = |prefix| format!("{}&{options}", S3Server::url_at(proxy.port, BUCKET, prefix));
         firestellar(&format!("extract datalake 2 {flags} --url {} --out {}", through_proxy("lake"), through_proxy(out)))
     };
 
@@ -47,7 +46,7 @@ async fn from_s3_to_s3_equals_from_a_file_to_a_disk_whatever_the_store_does() {
         3 if line.contains(".xdr.zst") => slow_faults.next().unwrap_or(Fault::None),
         _ => Fault::None,
     });
-    run(&mut extract("b", "3m")).succeeded();
+    run(&mut extract("b", "timeout=2s")).succeeded();
     assert!(proxy.faults() > 20);
     download(&server.url("b")).await.assert_equals(&clean);
 
@@ -58,14 +57,15 @@ async fn from_s3_to_s3_equals_from_a_file_to_a_disk_whatever_the_store_does() {
         proxy.misbehave(
             move |_, line| if line.starts_with("PUT") && line.contains(&name) { fault } else { Fault::None },
         );
-        let failed = run(&mut extract("c", "1s")).failed(1, &[&format!("from ledger {file} on"), "/c/ttl/"]);
+        let failed =
+            run(&mut extract("c", &fault.gives_up_soon())).failed(1, &[&format!("from ledger {file} on"), "/c/ttl/"]);
         assert!(!failed.stderr.contains("secret-key"));
     }
     proxy.always(Fault::Latency(Duration::from_millis(20)));
-    let mut running = Running::start(&mut extract("c", "3m"));
+    let mut running = Running::start(&mut extract("c", ""));
     running.wait_for_log("ledgers to do");
     running.stop(Signal::KILL);
-    run(&mut extract("c", "3m")).succeeded();
+    run(&mut extract("c", "")).succeeded();
     download(&server.url("c")).await.assert_equals(&clean);
 }
 

@@ -2,6 +2,9 @@
 
 use std::fs;
 use std::io::Read;
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 
 use firestellar::ledger::Ledger;
@@ -106,9 +109,11 @@ fn a_stop_while_core_is_ahead_needs_no_rebuild_unless_the_events_change() {
 #[test]
 fn a_ledger_that_could_not_be_written_needs_no_rebuild() {
     let (folder, core) = (Folder::new(), stand_in(9));
-    let mut running = Running::start_with_stdout(&mut folder.fetch_core(&core, "8"), Stdio::piped());
+    // A pipe would stay open in any child that another test has just forked.
+    let (reader, stdout) = UnixStream::pair().unwrap();
+    let running = Running::start_with_stdout(&mut folder.fetch_core(&core, "8"), OwnedFd::from(stdout));
     wait_until("the cursor is saved", || folder.cursor() == Some(9));
-    drop(running.child.stdout.take());
+    reader.shutdown(Shutdown::Both).unwrap();
     core.close(10, &ledger(10));
     running.wait().failed(1, &["ledger 10", "stdout"]);
     core.take_commands();

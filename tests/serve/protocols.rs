@@ -96,7 +96,7 @@ async fn json_as_an_editor_saves_it_is_read() {
 
 #[tokio::test]
 async fn health_is_ready_from_the_first_block_until_a_stop() {
-    let server = Server::start_with(5, vec![], |it| it.shutdown_delay = std::time::Duration::from_secs(2)).await;
+    let server = Server::start_with(5, vec![], |it| it.shutdown_delay = std::time::Duration::from_secs(8)).await;
     let (address, client) = (server.address, server.client.clone());
     let request = HealthCheckRequest { service: "sf.firehose.v2.Stream".into() };
     let mut watch = HealthClient::new(client.0.clone()).watch(request).await.unwrap().into_inner();

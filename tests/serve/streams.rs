@@ -233,7 +233,7 @@ async fn a_stalled_client_delays_nobody_and_goes_on_from_history() {
 #[tokio::test]
 async fn a_stop_ends_endless_streams_at_once_and_lets_ranges_finish() {
     let history = Memory::of((1..=40).map(|number| large_block(number, 100_000)));
-    let server = Server::start_with(5, vec![history], |it| it.drain_timeout = Duration::from_secs(3)).await;
+    let server = Server::start_with(5, vec![history], |it| it.drain_timeout = Duration::from_secs(10)).await;
     let mut endless = server.client.open(range(40, 0)).await.unwrap();
     let never_reached = server.client.open(range(50, 60)).await.unwrap();
     let bounded = Client::with_small_window(server.address).open(range(1, 40)).await.unwrap();

@@ -6,9 +6,8 @@ use std::process::Command;
 use firestellar::ledger::MAX_PROTOCOL;
 
 use crate::project;
-use crate::support::lake::Lake;
+use crate::support::lake::{Fault, Lake, LakeServer};
 use crate::support::process::{Running, Signal, firestellar, run};
-use crate::support::{sample, standalone};
 
 #[test]
 fn the_version_names_the_commit_and_the_newest_protocol() {
@@ -46,12 +45,12 @@ fn bash_completes_verbs_sources_and_flags() {
 
 #[test]
 fn a_shard_that_is_stopped_early_does_not_report_success() {
-    // The lake ends inside the shard, so the shard waits.
-    let lake = Lake::new(&standalone(), 1, 1);
-    lake.add(&sample()[..20]);
+    let lake = Lake::of_sample(1, 1000);
+    let server = LakeServer::start(lake.path());
+    server.site().broken = Some(("--5.xdr".into(), Fault::Hang));
     for verb in ["extract", "store"] {
         let folder = tempfile::tempdir().unwrap();
-        let mut command = firestellar(&format!("{verb} datalake 2 --url {} --stop-block 99 --shard 0/1", lake.url()));
+        let mut command = firestellar(&format!("{verb} datalake 2 --url {} --stop-block 99 --shard 0/1", server.url));
         let mut shard = Running::start(command.current_dir(&folder));
         shard.wait_for_log(", from ");
         shard.stop(Signal::TERM).failed(1, &["shard 0/1 was stopped", "run it again"]);

@@ -81,7 +81,7 @@ fn stops(server: &S3Server, fault: Fault, prefix: &str) {
     let direct = Stores::at(|part| server.url(&format!("{prefix}/{part}")));
     direct.store_sample(100..=199).succeeded();
     let failed =
-        through(&proxy, prefix, "timeout=1s&retry_for=1s").store_sample(2..=203).failed(1, &[prefix, &fault.cause()]);
+        through(&proxy, prefix, &fault.gives_up_soon()).store_sample(2..=203).failed(1, &[prefix, &fault.cause()]);
     assert!(!failed.stderr.contains(SECRET_KEY));
     direct.store_sample(2..=203).succeeded();
     direct.assert_equals(&Stores::of_sample(2..=203));
@@ -99,6 +99,21 @@ fn bundles_do_not_run_ahead_of_a_one_block_file_that_is_stuck() {
     stores.store_sample(2..=99).succeeded();
     stores.store_sample(195..=299).failed(1, &["0000000199-", "503"]);
     assert_eq!(stores.numbers(MERGED), [0]);
+}
+
+/// A server on these stores would start its streams at the later block.
+#[test]
+#[ignore = "needs SeaweedFS"]
+fn no_write_overtakes_the_first() {
+    let server = S3Server::start();
+    each_at_once([(20, "0000000002-"), (330, "0000000000.dbin")], |(last, first_file)| {
+        let proxy = Proxy::start(server.port);
+        let is_stuck = move |line: &str| line.starts_with("PUT") && line.contains(first_file);
+        proxy.misbehave(move |_, line| if is_stuck(line) { Fault::Status(503) } else { Fault::None });
+        let stores = through(&proxy, &last.to_string(), "retry_for=2s");
+        stores.store_sample(2..=last).failed(1, &[first_file, "503"]);
+        assert_eq!((stores.numbers(MERGED), stores.numbers(ONE)), (vec![], vec![]));
+    });
 }
 
 #[test]

@@ -30,10 +30,13 @@ fn each_reads_from_an_object_store_that_misbehaves() {
         for tool in &tools {
             let with = |options| run(&mut firestellar(&tool.replace("STORE", &format!("{store}&{options}"))));
             proxy.always(Fault::None);
-            let clean = with("").succeeded().stdout;
+            let clean = with(String::new()).succeeded().stdout;
 
             proxy.misbehave(move |request, _| if request == 0 { fault } else { Fault::None });
-            assert!(with("timeout=3s").succeeded().stdout == clean && proxy.faults() == 1, "{tool}");
+            assert!(
+                with(format!("timeout={}", fault.timeout())).succeeded().stdout == clean && proxy.faults() == 1,
+                "{tool}"
+            );
 
             // No byte of a body comes, or a download would get to its end piece by piece.
             let fault = match fault {
@@ -42,7 +45,7 @@ fn each_reads_from_an_object_store_that_misbehaves() {
                 other => other,
             };
             proxy.misbehave(move |_, line| if line.contains("0000000100.dbin") { fault } else { Fault::None });
-            let failed = with("timeout=2s&retry_for=1s").failed(1, &["0000000100.dbin.zst", &fault.cause()]);
+            let failed = with(fault.gives_up_soon()).failed(1, &["0000000100.dbin.zst", &fault.cause()]);
             assert!(!["Summary", "Remove", "identical"].iter().any(|word| failed.stdout.contains(word)), "{tool}");
         }
     });
@@ -61,9 +64,9 @@ fn fix_writes_to_an_object_store_that_misbehaves() {
         let (from, to) = (broken.location(MERGED), target.location(MERGED));
         let fix = |options| run(&mut firestellar(&format!("fix fix-block-hashes {from} {to}&{options} 0:200")));
         proxy.always(fault);
-        fix("timeout=2s&retry_for=1s").failed(1, &[".dbin.zst", &fault.cause()]);
+        fix(fault.gives_up_soon()).failed(1, &[".dbin.zst", &fault.cause()]);
         proxy.misbehave(move |request, _| if request == 0 { fault } else { Fault::None });
-        fix("timeout=3s").succeeded();
+        fix(format!("timeout={}", fault.timeout())).succeeded();
         target.assert_equals(&healthy);
     });
 }

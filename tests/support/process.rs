@@ -1,15 +1,16 @@
 //! Runs our binary, or any program, so that a test can neither hang on it nor leave it behind.
 
 use std::fs;
-use std::net::TcpListener;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
 pub use rustix::process::Signal;
 use tempfile::{NamedTempFile, TempDir};
+use tokio::net::TcpSocket;
 
 /// Only a hang takes this long, even on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(240);
@@ -87,8 +88,16 @@ pub fn python() -> Command {
     Command::new(std::env::var_os("FIRESTELLAR_TEST_PYTHON").unwrap_or("python3".into()))
 }
 
+/// It stays free until it is used: no other test gets it, and it lies below the ports that the kernel hands out.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let next = || 12_000 + ((std::process::id() % 100 * 200 + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000) as u16;
+    // It does not listen, or a child that another test forks just then would keep the port from its user.
+    let is_free = |port: &u16| {
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_reuseaddr(true).and_then(|()| socket.bind(([127, 0, 0, 1], *port).into())).is_ok()
+    };
+    std::iter::repeat_with(next).find(is_free).unwrap()
 }
 
 #[track_caller]

@@ -29,6 +29,16 @@ impl Fault {
     pub const EACH_KIND: [Self; 5] =
         [Self::Hang, Self::Reset, Self::Status(503), Self::CutReply(400), Self::StallReply(400)];
 
+    /// For requests that meet it. It is short only where it must run out, since a busy machine is slow too.
+    pub fn timeout(self) -> &'static str {
+        if matches!(self, Self::Hang | Self::StallReply(_)) { "4s" } else { "1m" }
+    }
+
+    /// The options of an object store's URL.
+    pub fn gives_up_soon(self) -> String {
+        format!("timeout={}&retry_for=1s", self.timeout())
+    }
+
     /// What our error must say when every request ends this way.
     pub fn cause(self) -> String {
         match self {

@@ -1,12 +1,13 @@
 //! A real S3 server, SeaweedFS, on loopback. The binary is `FIRESTELLAR_TEST_WEED`, or `weed` on the path.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use firestellar::storage::Storage;
 use tempfile::TempDir;
+
+use super::process::free_port;
 
 pub const ACCESS_KEY: &str = "test-access-key";
 pub const SECRET_KEY: &str = "test-secret-key";
@@ -32,9 +33,7 @@ impl S3Server {
         ]});
         fs::write(folder.path().join("s3.json"), identities.to_string()).unwrap();
 
-        let listeners = ["s3", "master", "volume", "filer"]
-            .map(|part| (part, [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap())));
-        let ports = listeners.map(|(part, pair)| (part, pair.map(|listener| listener.local_addr().unwrap().port())));
+        let ports = ["s3", "master", "volume", "filer"].map(|part| (part, [free_port(), free_port()]));
         let program = std::env::var_os("FIRESTELLAR_TEST_WEED").unwrap_or("weed".into());
         let mut command = Command::new(&program);
         command.args(["server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]);
