@@ -10,6 +10,7 @@ pub mod extract;
 #[cfg(feature = "full")]
 pub mod firehose;
 pub mod ledger;
+mod memory;
 pub mod network;
 #[cfg(feature = "full")]
 pub mod source;

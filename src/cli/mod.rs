@@ -79,7 +79,6 @@ fn print(text: &str) -> anyhow::Result<()> {
 const LAST_WRITES_WITHIN: Duration = Duration::from_secs(3);
 
 pub(crate) fn main() -> ExitCode {
-    keep_freed_memory();
     let cli = arguments::parse();
     cli.logging.install();
     let outcome = tokio::runtime::Runtime::new().context("cannot start the async runtime").and_then(|runtime| {
@@ -91,12 +90,6 @@ pub(crate) fn main() -> ExitCode {
     // Indented, since firecore reads stderr too and would parse a line that starts with FIRE.
     _ = writeln!(std::io::stderr(), "error: {}", format!("{error:#}").replace('\n', "\n  "));
     ExitCode::from(if error.is::<UsageError>() { 2 } else { 1 })
-}
-
-/// glibc keeps free memory up to twice the largest block that was freed (mallopt(3), `M_MMAP_THRESHOLD`). Without
-/// this it returns the memory of nearly every block to the kernel, and page faults are a tenth of serving history.
-fn keep_freed_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
 }
 
 async fn run(cli: Cli) -> anyhow::Result<()> {

@@ -25,6 +25,7 @@ use super::service::{Method, Service};
 use super::settings::Settings;
 use super::survey::{Survey, survey};
 use super::transport::{Protocols, accept, tls_acceptor};
+use crate::memory::keep_freed_memory;
 
 /// How long the last status of a stream that was cut short may take to reach its client.
 const FAREWELL_TIME: Duration = Duration::from_secs(1);
@@ -59,6 +60,7 @@ pub async fn serve(
     mut settings: Settings,
     stop: &CancellationToken,
 ) -> Result<(), ServeError> {
+    keep_freed_memory();
     let addresses: Vec<_> =
         listeners.iter().map(TcpListener::local_addr).collect::<Result<_, _>>().map_err(ServeError::Listener)?;
     let tls = settings.tls.as_ref().map(tls_acceptor).transpose()?;

@@ -36,6 +36,7 @@ pub use self::error::{LedgerError, LedgerFault};
 use self::layout::{Layout, Surveyor};
 pub use self::transaction::{OperationMeta, Transaction};
 pub use self::xdr::{List, Raw};
+use crate::memory::keep_freed_memory;
 use crate::network::{KnownNetwork, Network};
 
 /// The newest protocol whose ledgers this build reads.
@@ -103,6 +104,7 @@ impl<'a> Ledger<'a> {
         network: Option<&Network>,
         checks: Checks,
     ) -> Result<Self, LedgerError> {
+        keep_freed_memory();
         let bytes = match xdr.into() {
             Cow::Borrowed(bytes) => Content::Borrowed(bytes),
             Cow::Owned(bytes) => Content::Shared(bytes.into()),

@@ -9,6 +9,7 @@ use zstd::stream::raw::CParameter;
 
 use super::{Result, StoreError, StoreStream, seal};
 use crate::block::{Block, PAYLOAD_TYPE, PAYLOAD_TYPE_URL};
+use crate::memory::keep_freed_memory;
 use crate::storage::{Download, Unpacker};
 
 /// The largest block read or written. firecore's reader takes none above 150 MiB.
@@ -64,6 +65,7 @@ impl Encoder {
 
 /// The blocks of the file that messages call `file`, one in memory at a time.
 pub(super) fn decode(file: String, content: Download) -> StoreStream<Block> {
+    keep_freed_memory();
     Box::pin(async_stream::try_stream! {
         let content = seal::checked(file.clone(), content);
         let mut reader = Reader { file, content, piece: Bytes::new(), zstd: Unpacker::default(), in_frame: false };
