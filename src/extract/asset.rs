@@ -117,20 +117,22 @@ pub(super) struct AssetKey(u128, u128, u128);
 impl From<&xdr::Asset> for AssetKey {
     #[inline]
     fn from(asset: &xdr::Asset) -> Self {
-        let mut code = [asset.discriminant() as u8; 16];
-        let issuer = match asset {
+        let (code, issuer) = match asset {
             xdr::Asset::Native => return Self(0, 0, 0),
-            xdr::Asset::CreditAlphanum4(asset) => {
-                code[..4].copy_from_slice(&asset.asset_code.0);
-                Address::from(&asset.issuer)
-            }
+            xdr::Asset::CreditAlphanum4(asset) => (u32::from_le_bytes(asset.asset_code.0).into(), &asset.issuer),
             xdr::Asset::CreditAlphanum12(asset) => {
-                code[..12].copy_from_slice(&asset.asset_code.0);
-                Address::from(&asset.issuer)
+                let [a, b, c, d, tail @ ..] = asset.asset_code.0;
+                let head = u32::from_le_bytes([a, b, c, d]);
+                (u128::from(head) << 64 | u128::from(u64::from_le_bytes(tail)), &asset.issuer)
             }
         };
+        let issuer = Address::from(issuer);
         let halves = issuer.bytes().as_chunks().0;
-        Self(u128::from_le_bytes(code), u128::from_le_bytes(halves[0]), u128::from_le_bytes(halves[1]))
+        Self(
+            (asset.discriminant() as u128) << 96 | code,
+            u128::from_le_bytes(halves[0]),
+            u128::from_le_bytes(halves[1]),
+        )
     }
 }
 

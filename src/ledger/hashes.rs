@@ -1,5 +1,6 @@
 //! The hashes that tie a ledger together: of its header, transaction set, results and each transaction.
 
+use foldhash::HashMap;
 use sha2::{Digest, Sha256};
 use stellar_xdr::{LedgerHeader, StellarValueExt};
 
@@ -36,18 +37,15 @@ pub(super) fn verify(bytes: &[u8], layout: &Layout, header: &LedgerHeader) -> Re
 
 /// Gives each result its envelope. The set is not in apply order, so they meet by hash.
 pub(super) fn pair(bytes: &[u8], layout: &mut Layout, network: &Network) -> Result<(), LedgerFault> {
-    let mut by_hash: Vec<([u8; 32], usize)> =
+    // Envelopes that differ only in signatures share a hash. The Go tools take the last.
+    let by_hash: HashMap<[u8; 32], usize> =
         layout.set.envelopes.iter().map(|envelope| transaction_hash(bytes, envelope, network)).zip(0..).collect();
-    by_hash.sort_unstable();
 
     for position in 0..layout.transactions.len() {
         let wanted = layout.transactions[position].hash;
-        // Envelopes that differ only in signatures share a hash. The Go tools take the last.
-        match by_hash[..by_hash.partition_point(|(hash, _)| *hash <= wanted)].last() {
-            Some(&(hash, envelope)) if hash == wanted => {
-                layout.transactions[position].envelope = layout.set.envelopes[envelope];
-            }
-            _ => {
+        match by_hash.get(&wanted) {
+            Some(&envelope) => layout.transactions[position].envelope = layout.set.envelopes[envelope],
+            None => {
                 let stated = network.clone();
                 return Err(match recognize(bytes, layout).filter(|found| *found != stated) {
                     Some(found) => LedgerFault::OtherNetwork { stated, found },

@@ -1,7 +1,7 @@
 //! Validated bytes that remember their XDR type.
 
-use std::fmt;
 use std::marker::PhantomData;
+use std::{fmt, io};
 
 use stellar_xdr::{Limits, ReadXdr};
 
@@ -47,7 +47,19 @@ impl<'a, T> Raw<'a, T> {
     where
         T: ReadXdr,
     {
-        T::read_xdr(&mut stellar_xdr::Limited::new(self.bytes, Limits::none()))
+        T::read_xdr(&mut stellar_xdr::Limited::new(WholeReads(self.bytes), Limits::none()))
+    }
+}
+
+/// Reads as a slice does. `Limited` loops over `read`, and only a read of known length lets the compiler drop the loop.
+struct WholeReads<'a>(&'a [u8]);
+
+impl io::Read for WholeReads<'_> {
+    #[inline(always)]
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.0.split_off(..buffer.len()).ok_or(io::ErrorKind::UnexpectedEof)?;
+        buffer.copy_from_slice(bytes);
+        Ok(buffer.len())
     }
 }
 
