@@ -13,7 +13,7 @@ use crate::ledger::change::Entry;
 /// The body of an entry whose type the caller knows.
 #[inline]
 pub(super) fn decode<T: ReadXdr>(entry: Entry<'_>) -> Result<T> {
-    Ok(entry.body()?.last::<T>().decode()?)
+    Ok(entry.body().last::<T>().decode()?)
 }
 
 pub(super) fn claimable_balance_flags(balance: &ClaimableBalanceEntry) -> u32 {

@@ -234,7 +234,7 @@ impl<'a> Fold<'a> {
 
 /// The `liveUntilLedgerSeq` of a TTL entry.
 pub(super) fn live_until(ttl: Entry<'_>) -> Result<u32> {
-    let mut body = ttl.body()?;
+    let mut body = ttl.body();
     body.array::<32>()?;
     Ok(body.u32()?)
 }

@@ -40,7 +40,7 @@ pub(crate) struct AccountSigner<'a> {
 impl<'a> Account<'a> {
     #[inline(always)]
     pub(crate) fn read(entry: Entry<'a>) -> Walked<Self> {
-        let reader = &mut entry.body()?;
+        let reader = &mut entry.body();
         let mut account = Self {
             id: Address::read_account(reader)?,
             balance: reader.i64()?,
@@ -77,7 +77,7 @@ impl<'a> Account<'a> {
     /// The account and its XLM, without reading the rest.
     #[inline(always)]
     pub(crate) fn balance_of(entry: Entry<'_>) -> Walked<(Address, i64)> {
-        let mut reader = entry.body()?;
+        let mut reader = entry.body();
         Ok((Address::read_account(&mut reader)?, reader.i64()?))
     }
 

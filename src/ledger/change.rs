@@ -55,10 +55,8 @@ impl<'a> Entry<'a> {
 
     /// A reader at the first field of the `AccountEntry`, `OfferEntry` or whichever this is.
     #[inline]
-    pub(crate) fn body(self) -> Walked<Reader<'a>> {
-        let mut reader = self.0.reader();
-        reader.array::<8>()?;
-        Ok(reader)
+    pub(crate) fn body(self) -> Reader<'a> {
+        Reader::new(self.0.bytes().get(8..).unwrap_or_default())
     }
 
     /// The account that pays the entry's reserve.
@@ -71,7 +69,7 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     fn key(self, entry_type: LedgerEntryType) -> Walked<Key<'a>> {
-        let mut body = self.body()?;
+        let mut body = self.body();
         let fields = match entry_type {
             LedgerEntryType::Account => body.spanning(AccountId::walk),
             LedgerEntryType::Trustline => body.spanning(both::<AccountId, TrustLineAsset>),
@@ -178,7 +176,7 @@ impl<'a> DataKey<'a> {
 /// A contract data entry's XDR, and the value in it.
 #[inline]
 pub(crate) fn contract_data(entry: Entry<'_>) -> Walked<(&[u8], Raw<'_, ScVal>)> {
-    let mut body = entry.body()?;
+    let mut body = entry.body();
     let whole = body.last::<()>().bytes();
     both::<ExtensionPoint, ScAddress>(&mut body)?;
     both::<ScVal, ContractDataDurability>(&mut body)?;

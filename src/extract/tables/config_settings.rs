@@ -47,7 +47,7 @@ table! {
 
 pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<ConfigSettingRow>> {
     context.state_rows(LedgerEntryType::ConfigSetting, |touched| {
-        let raw = touched.entry()?.body()?.take::<ConfigSettingEntry>()?;
+        let raw = touched.entry()?.body().take::<ConfigSettingEntry>()?;
         let setting = raw.decode()?;
         let mut row = row!(context, touched => ConfigSettingRow {
             config_setting_id: setting.discriminant() as u32,

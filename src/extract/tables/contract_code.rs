@@ -67,7 +67,7 @@ pub(super) fn rows(context: &Context<'_>, writer: &mut Writer) -> Result<Vec<Con
 }
 
 fn extension_and_size(code: Entry<'_>) -> Result<(ContractCodeEntryExt, u32)> {
-    let mut body = code.body()?;
+    let mut body = code.body();
     let extension = body.take::<ContractCodeEntryExt>()?.decode()?;
     body.take::<Hash>()?;
     Ok((extension, body.u32()?))
