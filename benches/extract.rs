@@ -45,7 +45,8 @@ fn main() {
     let lake = |flags: &[&str]| long_chain::lake(MAINNET, LEDGERS, flags);
     let variant = |case: &str, extract: &dyn Fn(&Path) -> Cost| {
         if wanted(case) {
-            report(case, LEDGERS as usize, median_of_three(|| extract(scratch().path())), None, None);
+            let (ours, floor) = with_floor(MAINNET, LEDGERS, "parquet", arrow_writer, extract);
+            report(case, LEDGERS as usize, ours, Some(floor), None);
         }
     };
     variant("parquet, 100 ms of latency", &|out| {
@@ -66,12 +67,23 @@ fn extract(lake: &Path, count: u32, out: &Path) -> Command {
     command
 }
 
-/// Our cost, and its floor: reading the ledgers, and `writing` each file again with no rows to make.
 fn to_files(input: &str, count: u32, format: &str, writing: fn(&Path) -> Duration) -> (Cost, Cost) {
-    let (lake, mut out) = (long_chain::lake(input, count, &[]), scratch());
+    let lake = long_chain::lake(input, count, &[]);
+    with_floor(input, count, format, writing, &|out| measure(extract(&lake, count, out).args(["--format", format])))
+}
+
+/// The cost of `extract`, and its floor: reading the ledgers, and `writing` each file again with no rows to make.
+fn with_floor(
+    input: &str,
+    count: u32,
+    format: &str,
+    writing: fn(&Path) -> Duration,
+    extract: &dyn Fn(&Path) -> Cost,
+) -> (Cost, Cost) {
+    let mut out = scratch();
     let ours = median_of_three(|| {
         out = scratch();
-        measure(extract(&lake, count, out.path()).args(["--format", format]))
+        extract(out.path())
     });
     let floor = Floor::new(&long_chain::stream(input, count, &[]), KnownNetwork::Mainnet);
     let mut floor = floor.of(&[Step::Unpack, Step::Check], count as usize);

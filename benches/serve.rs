@@ -11,11 +11,12 @@ mod binary;
 mod client;
 
 use std::any::Any;
+use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use bench::floor::{Floor, Step, unpacking};
+use bench::floor::{Floor, Step, sending, unpacking};
 use bench::{Cost, Meter, fixtures as support, heading, report, wanted};
 use binary::Serve;
 use bytes::{Buf, Bytes};
@@ -27,6 +28,8 @@ use firestellar::block::proto::transform as filters;
 use firestellar::firehose::{self, Hub};
 use firestellar::network::KnownNetwork;
 use firestellar::store::{BlockStores, BundleWriter};
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use futures::TryStreamExt;
 use futures::future::join_all;
 use support::firecore::Firecore;
@@ -241,31 +244,48 @@ async fn protocols_and_filters(data: &Path, count: u64) {
     }
 }
 
-/// Times are per request.
-async fn single_requests(data: &Path) {
-    async fn first_replies<M: prost::Message>(data: &Path, case: &str, count: u64, method: &str, ask: fn(u64) -> M) {
+/// Times are per request. The floor is sending the reply, after unpacking its bundle up to the block.
+async fn single_requests(data: &Path, block_bytes: usize) {
+    async fn first_replies<M: prost::Message>(data: &Path, case: &str, floor: Duration, method: &str, asked: Vec<M>) {
         let calls = async |address| {
             let counter = Counter::new(address, "identity");
-            for index in 0..count {
-                counter.call(method, &ask(index)).await.skip(1).await;
+            for request in &asked {
+                counter.call(method, request).await.skip(1).await;
             }
         };
-        compare(case, count, None, async |server| server.cost(data, &calls).await).await;
-    }
-    let at_a_base = |index| range((FIRST + index % 5 * 100) as i64, 0);
-    first_replies(data, "first block, at a bundle's start", 50, BLOCKS, at_a_base).await;
-    first_replies(data, "first block, anywhere", 30, BLOCKS, |index| range((FIRST + index * 137 % 500) as i64, 0))
-        .await;
-    first_replies(data, "Fetch, anywhere", 30, BLOCK, |index| by_number(FIRST + index * 137 % 500)).await;
-    first_replies(data, "Info", 5000, "sf.firehose.v2.EndpointInfo/Info", |_| ()).await;
-
-    let head_info = async |address| {
-        let counter = Counter::new(address, "identity");
-        for _ in 0..5000 {
-            counter.call("sf.headinfo.v1.HeadInfo/GetHeadInfo", &()).await.skip(1).await;
+        let (count, floor) = (asked.len() as u64, Some(Cost::floor(floor * asked.len() as u32)));
+        match method {
+            HEAD_INFO => alone(case, count, floor, Server::Ours.cost(data, calls)).await,
+            _ => compare(case, count, floor, async |server| server.cost(data, &calls).await).await,
         }
+    }
+    const HEAD_INFO: &str = "sf.headinfo.v1.HeadInfo/GetHeadInfo";
+    let (unpack, send, send_small) = (unpacking(data, 500).cpu / 500, sending(block_bytes), sending(100));
+    let floor = |numbers: &[u64]| {
+        send + unpack * numbers.iter().map(|number| number % 100 + 1).sum::<u64>() as u32 / numbers.len() as u32
     };
-    alone("GetHeadInfo", 5000, None, Server::Ours.cost(data, head_info)).await;
+    let bases: Vec<_> = (0..50).map(|index| FIRST + index % 5 * 100).collect();
+    let anywhere: Vec<_> = (0..30).map(|index| FIRST + index * 137 % 500).collect();
+    for (case, numbers) in [("first block, at a bundle's start", &bases), ("first block, anywhere", &anywhere)] {
+        let asked = numbers.iter().map(|number| range(*number as i64, 0)).collect();
+        first_replies(data, case, floor(numbers), BLOCKS, asked).await;
+    }
+    let asked = anywhere.iter().copied().map(by_number).collect();
+    first_replies(data, "Fetch, anywhere", floor(&anywhere), BLOCK, asked).await;
+    first_replies(data, "Info", send_small, "sf.firehose.v2.EndpointInfo/Info", vec![(); 5000]).await;
+    first_replies(data, "GetHeadInfo", send_small, HEAD_INFO, vec![(); 5000]).await;
+}
+
+/// Compressing each of `count` blocks once, and sending it to each of `clients`.
+fn live_floor(floor: &Floor, blocks: &[Block], encoding: &str, clients: usize, count: usize) -> Cost {
+    let plain = blocks.iter().map(|block| &block.payload.as_ref().unwrap().value[..]);
+    let gzipped = |block| io::copy(&mut GzEncoder::new(block, Compression::fast()), &mut io::sink()).unwrap() as usize;
+    let (steps, bytes): (&[Step], usize) = match encoding {
+        "gzip" => (&[Step::Gzip], plain.map(gzipped).sum()),
+        "zstd" => (&[Step::Zstd], plain.map(|block| zstd::bulk::compress(block, 1).unwrap().len()).sum()),
+        _ => (&[], plain.map(<[u8]>::len).sum()),
+    };
+    Cost::floor(floor.of(steps, count).cpu + sending(bytes / blocks.len()) * (clients * count) as u32)
 }
 
 async fn lake(count: u64) -> Cost {
@@ -369,24 +389,27 @@ async fn main() {
     .await;
     protocols_and_filters(mainnet.path(), count).await;
 
-    heading("Single requests, per request");
-    single_requests(mainnet.path()).await;
-
-    heading("Live blocks, per block");
     let stores = BlockStores::in_folder(mainnet.path()).unwrap();
     let blocks: Vec<_> = stores.read(FIRST, FIRST + 102).try_collect().await.unwrap();
+    heading("Single requests, per request");
+    single_requests(mainnet.path(), blocks.iter().map(prost::Message::encoded_len).sum::<usize>() / blocks.len()).await;
+
+    heading("Live blocks, per block");
+    // A tenth of the clients are stalled.
+    let floor_of = |case: &str, encoding, clients: usize, count| {
+        wanted(case).then(|| live_floor(&floor, &blocks[..20], encoding, clients - clients / 10, count))
+    };
     for (clients, counts) in [(1, [100, 100, 100]), (200, [20, 3, 10])] {
         for (encoding, count) in ENCODINGS.into_iter().zip(counts) {
             let measure = async |server| live(server, &blocks[..count + 3], clients, encoding, BLOCKS).await;
-            compare(&format!("live, to {clients}, {encoding}"), count as u64, None, measure).await;
+            let case = format!("live, to {clients}, {encoding}");
+            compare(&case, count as u64, floor_of(&case, encoding, clients, count), measure).await;
         }
     }
-    alone(
-        "live, BlockStream",
-        100,
-        None,
-        live(Server::Ours, &blocks, 1, "identity", "sf.bstream.v1.BlockStream/Blocks"),
-    )
-    .await;
-    alone("live, a source and 200 clients, 20 of them stalled, zstd", LEDGERS.into(), None, crowd()).await;
+    let (case, method) = ("live, BlockStream", "sf.bstream.v1.BlockStream/Blocks");
+    alone(case, 100, floor_of(case, "identity", 1, 100), live(Server::Ours, &blocks, 1, "identity", method)).await;
+    let (case, count) = ("live, a source and 200 clients, 20 of them stalled, zstd", LEDGERS as usize);
+    let least =
+        floor_of(case, "zstd", 200, count).map(|sending| sending + floor.of(&[Step::Check, Step::Compress], count));
+    alone(case, LEDGERS.into(), least, crowd()).await;
 }

@@ -16,6 +16,8 @@ use support::floor::{Floor, Step};
 use support::{Cost, Meter, children_cpu, heading, measure, median_of_three, report, scratch, wanted};
 
 const LEDGERS: u32 = 1000;
+/// The stand-in starts a process for each.
+const MAX_CORE_LEDGERS: usize = 4000;
 
 /// Each verb with its flags, and the steps that it cannot avoid. The `extract` benchmark adds writing to its floor.
 const VERBS: [(&str, &str, &[Step]); 4] = [
@@ -31,14 +33,16 @@ const SOURCES: [(&str, &[Step]); 4] =
 
 fn main() {
     heading("Every verb on every source, per ledger");
-    for (kind, input, count) in [("mainnet", MAINNET, LEDGERS), OTHER_KINDS[1], OTHER_KINDS[2]] {
+    for (kind, input, count) in [("mainnet", MAINNET, LEDGERS)].into_iter().chain(OTHER_KINDS) {
         let (stream, network) = (long_chain::stream(input, count, &[]), KnownNetwork::Mainnet.into());
         let (floor, ledgers) = (Floor::new(&stream, KnownNetwork::Mainnet), read_ledgers(&stream));
-        let (core, server) = (StandInCore::new(&ledgers, &network), RpcServer::start(&ledgers, &network));
+        let from_core = &ledgers[..ledgers.len().min(MAX_CORE_LEDGERS)];
+        let (core, server) = (StandInCore::new(from_core, &network), RpcServer::start(&ledgers, &network));
         for (verb, flags, steps) in VERBS {
             for (source, reading) in SOURCES {
                 let case = format!("{verb} {source}, {kind}");
                 if wanted(&case) {
+                    let count = if source == "captive-core" { from_core.len() as u32 } else { count };
                     let arguments = match source {
                         "captive-core" => range(source, count, core.flags()),
                         "rpc" => range(source, count, vec![format!("--endpoints={}", server.url)]),
@@ -58,7 +62,10 @@ fn main() {
         }
         let case = format!("{verb} datalake, ten times as many");
         if wanted(&case) {
-            report(&case, 10 * LEDGERS as usize, run(verb, flags, &lake(MAINNET, 10 * LEDGERS)), None, None);
+            let count = 10 * LEDGERS as usize;
+            let floor = Floor::new(&long_chain::stream(MAINNET, LEDGERS, &[]), KnownNetwork::Mainnet);
+            let floor = floor.of(&[&[Step::Unpack], steps].concat(), count);
+            report(&case, count, run(verb, flags, &lake(MAINNET, 10 * LEDGERS)), Some(floor), None);
         }
     }
 }
@@ -75,8 +82,8 @@ fn lake(input: &str, count: u32) -> Vec<String> {
 fn on_sample(verb: &str, flags: &str, steps: &[Step]) {
     const RUNS: usize = 20;
     let (cpu_before, started) = (children_cpu(), Instant::now());
-    (0..RUNS).for_each(|_| _ = run(verb, flags, &["sample".into()]));
-    let cost = Cost { cpu: children_cpu() - cpu_before, wall: started.elapsed(), peak_bytes: 0 };
+    let peak_bytes = (0..RUNS).map(|_| run(verb, flags, &["sample".into()]).peak_bytes).max().unwrap();
+    let cost = Cost { cpu: children_cpu() - cpu_before, wall: started.elapsed(), peak_bytes };
     let (floor, count) = (Floor::new(&sample_path(), KnownNetwork::Standalone), RUNS * sample().len());
     report(&format!("{verb} sample"), count, cost, Some(floor.of(steps, count)), None);
 }

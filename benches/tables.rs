@@ -36,11 +36,7 @@ fn main() {
         if let Some(case) = case("all tables") {
             chain.tables(&case, None);
         }
-        // Each table is timed on the other kinds only when a word asks for it, to keep a whole run short.
-        let asked = kind == "mainnet" || !wanted("");
-        for (table, case) in
-            Table::ALL.into_iter().filter(|_| asked).filter_map(|table| Some((table, case(table.name())?)))
-        {
+        for (table, case) in Table::ALL.into_iter().filter_map(|table| Some((table, case(table.name())?))) {
             chain.tables(&case, Some(table));
         }
         if case("call").is_some() {

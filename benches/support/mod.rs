@@ -10,6 +10,8 @@ pub mod floor;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use fixtures::process::Running;
@@ -34,6 +36,13 @@ impl std::ops::Add for Cost {
     fn add(self, other: Self) -> Self {
         let (cpu, wall) = (self.cpu + other.cpu, self.wall.max(other.wall));
         Self { cpu, wall, peak_bytes: self.peak_bytes + other.peak_bytes }
+    }
+}
+
+impl Cost {
+    /// A floor, which has only CPU time.
+    pub fn floor(cpu: Duration) -> Self {
+        Self { cpu, ..Self::default() }
     }
 }
 
@@ -152,4 +161,25 @@ pub fn report(case: &str, ledgers: usize, ours: Cost, floor: Option<Cost>, peer:
         format!("{} | {cpu:.1}x | {wall:.1}x", columns(peer))
     });
     println!("| {case} | {} | {} | {beside} |", columns(ours), floor.map(|floor| each(floor.cpu)).unwrap_or_default());
+    eprintln!("{case}: a round trip between two cores takes {:?}", round_trip());
+}
+
+/// A host may move a virtual machine's cores apart, onto separate caches. Work that crosses threads then costs more.
+fn round_trip() -> Duration {
+    const TRIPS: u32 = 20_000;
+    let (is_away, started) = (AtomicBool::new(false), Instant::now());
+    let pass_on = |from: bool| {
+        for _ in 0..TRIPS {
+            // Yielding keeps it from hanging on one core.
+            while !(0..10_000).any(|_| is_away.load(Relaxed) == from) {
+                std::thread::yield_now();
+            }
+            is_away.store(!from, Relaxed);
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| pass_on(true));
+        pass_on(false);
+    });
+    started.elapsed() / TRIPS
 }
