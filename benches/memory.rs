@@ -47,6 +47,8 @@ fn main() {
             }
             writer.finish().await
         };
+        // The first call gives the allocator a hint, which would count as 8 MiB.
+        parsed().next();
         let peaks = [
             peak(|| parsed().for_each(drop)),
             peak(|| {

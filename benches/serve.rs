@@ -395,15 +395,15 @@ async fn main() {
     single_requests(mainnet.path(), blocks.iter().map(prost::Message::encoded_len).sum::<usize>() / blocks.len()).await;
 
     heading("Live blocks, per block");
-    // A tenth of the clients are stalled.
     let floor_of = |case: &str, encoding, clients: usize, count| {
-        wanted(case).then(|| live_floor(&floor, &blocks[..20], encoding, clients - clients / 10, count))
+        wanted(case).then(|| live_floor(&floor, &blocks[..20], encoding, clients, count))
     };
     for (clients, counts) in [(1, [100, 100, 100]), (200, [20, 3, 10])] {
         for (encoding, count) in ENCODINGS.into_iter().zip(counts) {
             let measure = async |server| live(server, &blocks[..count + 3], clients, encoding, BLOCKS).await;
             let case = format!("live, to {clients}, {encoding}");
-            compare(&case, count as u64, floor_of(&case, encoding, clients, count), measure).await;
+            let not_stalled = clients - clients / 10;
+            compare(&case, count as u64, floor_of(&case, encoding, not_stalled, count), measure).await;
         }
     }
     let (case, method) = ("live, BlockStream", "sf.bstream.v1.BlockStream/Blocks");

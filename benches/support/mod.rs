@@ -166,9 +166,10 @@ pub fn report(case: &str, ledgers: usize, ours: Cost, floor: Option<Cost>, peer:
 
 /// A host may move a virtual machine's cores apart, onto separate caches. Work that crosses threads then costs more.
 fn round_trip() -> Duration {
-    const TRIPS: u32 = 20_000;
-    let (is_away, started) = (AtomicBool::new(false), Instant::now());
+    const TRIPS: u32 = 1000;
+    let is_away = AtomicBool::new(false);
     let pass_on = |from: bool| {
+        let started = Instant::now();
         for _ in 0..TRIPS {
             // Yielding keeps it from hanging on one core.
             while !(0..10_000).any(|_| is_away.load(Relaxed) == from) {
@@ -176,10 +177,11 @@ fn round_trip() -> Duration {
             }
             is_away.store(!from, Relaxed);
         }
+        started.elapsed() / TRIPS
     };
+    let fastest = |from| (0..30).map(|_| pass_on(from)).min().unwrap();
     std::thread::scope(|scope| {
-        scope.spawn(|| pass_on(true));
-        pass_on(false);
-    });
-    started.elapsed() / TRIPS
+        scope.spawn(|| fastest(true));
+        fastest(false)
+    })
 }

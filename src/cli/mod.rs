@@ -75,7 +75,7 @@ fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// A write that is cut off leaves its draft behind. The wait has an end, as a thread may be stuck on standard input.
+/// A write that is cut off leaves its draft behind. The wait has an end, as a disk or a resolver may hang.
 const LAST_WRITES_WITHIN: Duration = Duration::from_secs(3);
 
 pub(crate) fn main() -> ExitCode {

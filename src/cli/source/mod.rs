@@ -91,7 +91,10 @@ impl SourceCommand {
             Self::Datalake(lake) => (Arc::new(lake.open(args).await?), lake.first),
             Self::File { paths, start } => {
                 let expectations = args.expectations()?;
-                start.of(tokio::task::spawn_blocking(move || FileSource::open(&paths, expectations)).await??)
+                // Not one of the runtime's threads, which the process waits for: standard input may never speak.
+                let (sender, opened) = tokio::sync::oneshot::channel();
+                std::thread::spawn(move || sender.send(FileSource::open(&paths, expectations)).ok());
+                start.of(opened.await??)
             }
             Self::Sample(start) => start.of(FileSource::sample(args.expectations()?)?),
         };

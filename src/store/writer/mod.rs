@@ -160,6 +160,10 @@ impl StoreWriter {
             self.after_first_write().await?;
             self.bundles.spawn(bundle.bytes(), publish(bundle)).await?;
         }
+        if is_first {
+            // The merger would take this write over, and the next write must not wait for all its work.
+            self.files.join().await?;
+        }
         if is_first || ends_loose_run { self.tidy().await } else { Ok(()) }
     }
 
@@ -228,7 +232,10 @@ impl StoreWriter {
     /// Comes before each write. None may overtake the first, as a server takes the lowest block for the chain's start.
     async fn after_first_write(&mut self) -> Result<()> {
         self.writes_started += 1;
-        if self.writes_started == 2 { self.settle().await } else { Ok(()) }
+        if self.writes_started == 2 {
+            tokio::try_join!(self.files.join(), self.bundles.join())?;
+        }
+        Ok(())
     }
 
     /// Runs the merger in the background, after the one-block files that are on their way.

@@ -126,10 +126,13 @@ impl Driver {
 
     /// Whether a command that ended so might work on new storage.
     fn blames_storage(&self, status: ExitStatus) -> bool {
-        let was_stopped = self.shared.stopping.load(SeqCst)
+        !self.was_stopped(status) && !self.shared.log.names_outside_cause()
+    }
+
+    fn was_stopped(&self, status: ExitStatus) -> bool {
+        self.shared.stopping.load(SeqCst)
             || status.success()
-            || OUTSIDE_SIGNALS.iter().any(|signal| status.signal() == Some(signal.as_raw()));
-        !was_stopped && !self.shared.log.names_outside_cause()
+            || OUTSIDE_SIGNALS.iter().any(|signal| status.signal() == Some(signal.as_raw()))
     }
 
     fn rebuild(&self, due: u32) -> Result<(), SourceError> {
@@ -237,8 +240,7 @@ impl Driver {
 
     fn wait(&self, mut step: Step) -> Result<(String, ExitStatus), SourceError> {
         let status = step.child.wait().map_err(|error| self.failed(error))?;
-        let has_failed = !status.success() && !self.shared.stopping.load(SeqCst);
-        _ = step.logged.recv_timeout(if has_failed { FAILURE_LOG_PATIENCE } else { LOG_PATIENCE });
+        _ = step.logged.recv_timeout(if self.was_stopped(status) { LOG_PATIENCE } else { FAILURE_LOG_PATIENCE });
         Ok((step.name, status))
     }
 
