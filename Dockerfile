@@ -1,7 +1,7 @@
 # Two images, for x86-64: `firestellar` (the default), with stellar-core, and `with-firecore`, which adds firecore.
 ARG FIRECORE_VERSION=v1.14.1
 
-FROM rust:1.95-bookworm AS build
+FROM rust:1.100-bookworm AS build
 WORKDIR /source
 COPY . .
 ARG FIRESTELLAR_COMMIT

@@ -80,7 +80,7 @@ impl Chain {
     fn other_calls(&self, kind: &str) {
         let row = |name: &str, ledgers: usize, cost| {
             let floor = Cost { cpu: self.floor.cpu * ledgers as u32 / self.ledgers.len() as u32, ..self.floor };
-            let floor = Some(floor).filter(|_| !name.starts_with("scval"));
+            let floor = (!name.starts_with("scval")).then_some(floor);
             report(&format!("call: {name}, {kind}"), ledgers, cost, floor, None);
         };
         let (count, options) = (self.ledgers.len(), Options::default());

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from compression import zstd
 from pathlib import Path
 
 FUZZ = Path(__file__).resolve().parent
@@ -25,7 +26,7 @@ def save(target: str, seed: bytes) -> None:
 
 
 def unzstd(path: Path) -> bytes:
-    return subprocess.check_output(["zstd", "-dc", path])
+    return zstd.decompress(path.read_bytes())
 
 
 def ledgers(path: Path) -> Iterator[bytes]:

@@ -18,10 +18,13 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     env:
-      RUSTUP_TOOLCHAIN: "1.95"
+      RUSTUP_TOOLCHAIN: "1.100"
     steps:
       - uses: actions/checkout@v7
       - uses: mamba-org/setup-micromamba@v3
+      - uses: actions/setup-python@v6
+        with:
+          python-version-file: .python-version
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: .ci/run --without-shared
 

@@ -389,7 +389,7 @@ fn state_carries_over(ledger: &Ledger, tables: &Tables, state: &mut HashMap<Stri
             assert_eq!(known, Some(values), "{at}: {name}");
         }
     }
-    let mut keep = |name: String, deleted: bool, values| state.insert(name, Some(values).filter(|_| !deleted));
+    let mut keep = |name: String, deleted: bool, values| state.insert(name, (!deleted).then_some(values));
     for row in &tables.accounts {
         keep(row.account_id.to_string(), row.deleted, [row.balance, row.sequence_number]);
     }

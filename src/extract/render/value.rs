@@ -143,7 +143,7 @@ impl Buffer {
             self.push("null");
             return Ok(());
         };
-        let mut keys = SmallVec::<[Raw<'_, ScVal>; SMALL_MAP]>::new();
+        let mut keys = SmallVec::<Raw<'_, ScVal>, SMALL_MAP>::new();
         let mut names = Names::for_map_of(count as usize);
         self.push(r#"{"type":"map","entries":{"#);
         for position in 0..count {
@@ -191,7 +191,7 @@ impl Buffer {
 /// The names that a map's members have taken.
 #[expect(clippy::large_enum_variant, reason = "the small case must not allocate")]
 enum Names {
-    Few(SmallVec<[Range<usize>; SMALL_MAP]>),
+    Few(SmallVec<Range<usize>, SMALL_MAP>),
     Many(HashSet<Vec<u8>>),
 }
 

@@ -86,7 +86,7 @@ fn deployer(context: &Context<'_>, operation: &Operation<'_>, contract: Address)
     let created = Address::Contract(contract_id(context.ledger.network(), preimage.bytes()));
     let mut reader = preimage.reader();
     Ok(match reader.arm()? {
-        ContractIdPreimageType::Address => Some(Address::read(&mut reader)?).filter(|_| created == contract),
+        ContractIdPreimageType::Address => (created == contract).then_some(Address::read(&mut reader)?),
         ContractIdPreimageType::Asset => None,
     })
 }

@@ -107,5 +107,5 @@ fn asset_balance(key: &DataKey<'_>, value: Raw<'_, ScVal>) -> Option<(Address, i
     let holder = parts.next()?.address().filter(|holder| matches!(holder, Address::Contract(_)))?;
     let exact =
         value.members().count() == 3 && value.field("authorized")?.is_bool() && value.field("clawback")?.is_bool();
-    Some((holder, value.field("amount")?.i128()?)).filter(|_| exact)
+    exact.then_some((holder, value.field("amount")?.i128()?))
 }

@@ -79,7 +79,7 @@ struct Topics {
 impl Topics {
     #[inline]
     fn write(event: &Event<'_>, writer: &mut Writer) -> Result<Self> {
-        let topics: SmallVec<[_; 4]> = event.topics.clone().collect();
+        let topics: SmallVec<_, 4> = event.topics.clone().collect();
         let mut flat = [const { None }; 4];
         for (flat, &topic) in flat.iter_mut().zip(&topics) {
             *flat = Some(writer.try_write(|out| out.flat(topic))?);

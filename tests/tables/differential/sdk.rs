@@ -41,7 +41,7 @@ fn in_sdk_order(ledger: &Ledger, options: &Options) -> Vec<Value> {
                 let is_bug = |row: &TokenTransferRow| row.event_type != "transfer" && row.asset.kind() == "native";
                 operation
                     .split_mut(is_bug)
-                    .flat_map(|rows| rows.chunks_exact_mut(2))
+                    .flat_map(|rows| rows.as_chunks_mut::<2>().0)
                     .for_each(|sides| sides.swap(0, 1));
             }
             Some(7 | 21) => operation.sort_by_key(|row| row.event_type == "burn"),
