@@ -1,5 +1,5 @@
 # Two images, for x86-64: `firestellar` (the default), with stellar-core, and `with-firecore`, which adds firecore.
-ARG FIRECORE_VERSION=v1.14.1
+ARG FIRECORE_VERSION=v1.23.0
 
 FROM rust:1.100-bookworm AS build
 WORKDIR /source

@@ -4,7 +4,7 @@ use std::net::TcpStream;
 
 use firestellar::block::proto::firehose::{Request, Response};
 use firestellar::block::proto::transform::HeaderOnly;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::binary::{Serve, ledgers, store};
 use crate::client::{Client, by_cursor, by_id, by_number, final_only, id, number, range, resume, transform};
@@ -17,8 +17,16 @@ fn client_of(peer: &mut Firecore) -> Client {
     Client::new(peer.firehose.parse().unwrap())
 }
 
-fn code<T>(outcome: Result<T, Status>) -> Result<T, tonic::Code> {
+fn code<T>(outcome: Result<T, Status>) -> Result<T, Code> {
     outcome.map_err(|status| status.code())
+}
+
+/// firecore sends the code that it means in the text of an `Unknown`, as `rpc error: code = NotFound desc = …`.
+fn meant_code<T>(outcome: Result<T, Status>) -> Result<T, Code> {
+    outcome.map_err(|status| {
+        let is_named = |code: &Code| status.message().starts_with(&format!("rpc error: code = {code:?} "));
+        (1..=16).map(Code::from).find(is_named).unwrap_or(status.code())
+    })
 }
 
 /// Cursors at the head differ: firecore's depend on when a block was sent.
@@ -56,7 +64,7 @@ async fn history_gives_the_same_responses_cursors_and_status_codes() {
         (Request { transforms: vec![transform("Unknown", HeaderOnly {})], ..range(7, 8) }, 0),
     ] {
         let (expected, found) = (theirs.run(request.clone()).await, ours.run(request.clone()).await);
-        assert_eq!((found.0.len(), code(found.1)), (blocks, code(expected.1)), "{request:?}");
+        assert_eq!((found.0.len(), code(found.1)), (blocks, meant_code(expected.1)), "{request:?}");
         assert!(found.0 == expected.0, "{request:?}");
     }
 
@@ -70,7 +78,7 @@ async fn history_gives_the_same_responses_cursors_and_status_codes() {
         by_cursor("nonsense"),
     ] {
         let (expected, found) = (theirs.fetch(request.clone()).await, ours.fetch(request.clone()).await);
-        assert_eq!(code(found), code(expected), "{request:?}");
+        assert_eq!(code(found), meant_code(expected), "{request:?}");
     }
     assert_eq!(ours.info().await.unwrap(), theirs.info().await.unwrap());
 }

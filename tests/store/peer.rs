@@ -30,11 +30,13 @@ fn firecore_prints_checks_and_serves_our_store() {
     let stores = Stores::of_sample(2..=330);
     let (merged, one_blocks) = (stores.location(MERGED), stores.location(ONE));
     let printed =
-        firecore::json_lines(&mut firecore::tools(&format!("print merged-blocks {merged} 100 --output jsonl")));
+        firecore::json_lines(&mut firecore::tools(&format!("print merged-blocks {merged} 100:200 --output jsonl")));
     assert!(numbers(&printed, "/number").into_iter().eq(100..=199));
     let loose = run(&mut firecore::tools(&format!("print one-block {one_blocks} 320"))).succeeded().stdout;
     assert!(loose.contains(&sample(320..=320)[0].id), "{loose}");
-    let report = run(&mut firecore::tools(&format!("check merged-blocks {merged} -s -r 2:299"))).succeeded().stdout;
+    let report = run(&mut firecore::tools(&format!("check merged-blocks {merged} --validate-payloads -r 2:299")))
+        .succeeded()
+        .stdout;
     assert!(report.contains("No hole found") && !report.contains('❌'), "{report}");
 
     let mut server = Firecore::start("firehose", stores.folder.path(), 2, &[]);

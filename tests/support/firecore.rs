@@ -19,8 +19,7 @@ fn command() -> Command {
 /// `firecore tools`, with these whitespace-separated arguments. It knows the Stellar block.
 pub fn tools(arguments: &str) -> Command {
     let mut command = command();
-    let protos = Path::new(env!("CARGO_MANIFEST_DIR")).join("proto/sf/stellar");
-    command.args(["tools", "--proto-paths"]).arg(protos).args(arguments.split_whitespace());
+    command.arg("tools").args(arguments.split_whitespace());
     command
 }
 
@@ -55,9 +54,14 @@ impl Firecore {
             format!("--reader-node-grpc-listen-addr={reader}"),
             format!("--reader-node-manager-api-addr={manager}"),
             format!("--merger-grpc-listen-addr={merger}"),
+            "--merger-http-healthz-addr=".to_owned(),
+            "--relayer-http-healthz-addr=".to_owned(),
             format!("--relayer-source={reader}"),
             format!("--relayer-grpc-listen-addr={relayer}"),
             format!("--firehose-grpc-listen-addr={firehose}"),
+            // By default it refuses clients without compression, and more than three streams.
+            "--firehose-enforce-compression=false".to_owned(),
+            "--common-session-plugin=local://?max_sessions_per_user=1000&max_sessions=1000".to_owned(),
             "--advertise-chain-name=stellar".to_owned(),
             "--advertise-block-id-encoding=hex".to_owned(),
         ]);
@@ -76,8 +80,7 @@ impl Firecore {
 
     /// The flags for a reader that prints the file of FIRE lines `lines`, and then waits.
     pub fn replay_flags(lines: &Path) -> Vec<String> {
-        let arguments = ["-c".into(), r#"cat "$0" && exec sleep 600"#.into(), lines.display().to_string()];
-        Self::reader_flags(Path::new("/bin/sh"), &arguments)
+        Self::reader_flags(Path::new("tail"), &["-fn+1".into(), lines.display().to_string()])
     }
 
     /// Has firecore's reader store the FIRE lines in the file `lines`, and its merger then write every bundle that it

@@ -29,12 +29,12 @@ async fn twenty_stops_in_mid_catch_up_leave_no_hole_in_its_store() {
         range.clone().for_each(|at| core.close(FIRST + at, &ledgers[at as usize]));
         core.publish(FIRST + range.end - 1, 28);
     };
-    let start = || {
+    let start = |apps| {
         let arguments = ["fetch", "captive-core", &FIRST.to_string(), "--state-dir", "{data-dir}/state"];
         let arguments = [arguments.map(String::from).to_vec(), core.flags()].concat();
         let mut flags = Firecore::reader_flags(env!("CARGO_BIN_EXE_firestellar").as_ref(), &arguments);
         flags.push("--merger-time-between-store-lookups=100ms".into());
-        Firecore::start("reader-node merger", &folder.path(""), FIRST, &flags)
+        Firecore::start(apps, &folder.path(""), FIRST, &flags)
     };
 
     close(0..ROUND);
@@ -43,7 +43,8 @@ async fn twenty_stops_in_mid_catch_up_leave_no_hole_in_its_store() {
         // Core is always a round or more ahead when the stop comes.
         close((round + 1) * ROUND..(round + 2) * ROUND);
         let stop_at = FIRST + round * ROUND + random.u32(50..ROUND);
-        let mut firecore = start();
+        // Its reader stores blocks out of order, and a merger that lists others before the first one gives up.
+        let mut firecore = start(if round == 0 { "reader-node" } else { "reader-node merger" });
         firecore.process.wait_until("the cursor has moved", |firecore| {
             // It echoes its child's log there.
             assert!(!firecore.stdout().contains("error: "), "{}", firecore.stdout());
@@ -57,7 +58,7 @@ async fn twenty_stops_in_mid_catch_up_leave_no_hole_in_its_store() {
 
     close(count - ROUND..count + 10);
     let last_bundle = folder.path(&format!("storage/merged-blocks/{:010}.dbin.zst", FIRST + count - 100));
-    start().process.wait_until("the last bundle is merged", |_| last_bundle.exists());
+    start("reader-node merger").process.wait_until("the last bundle is merged", |_| last_bundle.exists());
     let mut merged =
         BlockStores::in_folder(&folder.path("")).unwrap().merged.read(FIRST.into(), (FIRST + count - 1).into());
     for xdr in &ledgers[..count as usize] {
