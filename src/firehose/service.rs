@@ -26,7 +26,6 @@ use crate::block::proto::firehose::{
     BlockMetadata, ForkStep, InfoResponse, Request, Response, SingleBlockRequest, SingleBlockResponse,
 };
 use crate::block::proto::headinfo::HeadInfoResponse;
-use crate::network::Network;
 
 /// How many blocks of one stream are filtered and compressed at once, and so held for a client that stalls.
 const BLOCKS_IN_WORK: usize = 4;
@@ -89,11 +88,10 @@ impl Service {
         draining: CancellationToken,
         closing: CancellationToken,
     ) -> Self {
-        let known = settings.network.as_ref().and_then(Network::known);
-        let usual_name = known.map_or("stellar".to_owned(), |known| format!("stellar-{}", known.name()));
+        let (chain_name, chain_name_aliases) = settings.chain_names();
         let info = Mutex::new(InfoResponse {
-            chain_name: settings.chain_name.clone().unwrap_or(usual_name),
-            chain_name_aliases: settings.chain_aliases.clone(),
+            chain_name,
+            chain_name_aliases,
             block_id_encoding: BlockIdEncoding::Hex.into(),
             block_features: settings.block_features.clone(),
             ..InfoResponse::default()

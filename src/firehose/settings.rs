@@ -13,9 +13,9 @@ use crate::network::Network;
 pub struct Settings {
     /// Blocks from any other are refused. Unset, it is that of the history, if that is a known one.
     pub network: Option<Network>,
-    /// The name that `EndpointInfo` gives the chain. Unset, it is like `stellar-mainnet`, or else `stellar`.
+    /// The name that `EndpointInfo` gives the chain. Unset, it is `stellar` for mainnet, else like `stellar-testnet`.
     pub chain_name: Option<String>,
-    /// Its other names.
+    /// Its other names. If there are none, mainnet and testnet have their usual one.
     pub chain_aliases: Vec<String>,
     /// The features that `EndpointInfo` lists.
     pub block_features: Vec<String>,
@@ -78,6 +78,21 @@ pub struct Consul {
     pub token: Option<Secret>,
 }
 
+impl Settings {
+    /// The chain's name and aliases.
+    pub(super) fn chain_names(&self) -> (String, Vec<String>) {
+        /// Name and alias in The Graph's registry of networks, which firecore and its clients go by.
+        const REGISTERED: [[&str; 2]; 2] = [["stellar", "stellar-mainnet"], ["stellar-testnet", "stellar-soroban"]];
+        let network = self.network.as_ref().and_then(Network::known).map_or("unknown", |known| known.name());
+        let name = self.chain_name.clone().unwrap_or_else(|| format!("stellar-{network}"));
+        match REGISTERED.into_iter().find(|names| names.contains(&name.as_str())) {
+            Some([name, alias]) if self.chain_aliases.is_empty() => (name.into(), vec![alias.into()]),
+            Some([name, _]) => (name.into(), self.chain_aliases.clone()),
+            None => (name, self.chain_aliases.clone()),
+        }
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -101,5 +116,26 @@ impl Default for Settings {
 impl fmt::Debug for Secret {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Secret")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::network::KnownNetwork::{Mainnet, Testnet};
+
+    #[test]
+    fn chains_have_their_registered_names_and_an_unknown_one_is_not_mainnet() {
+        for (network, stated, expected) in [
+            (Some(Mainnet), None, "stellar stellar-mainnet"),
+            (Some(Testnet), None, "stellar-testnet stellar-soroban"),
+            (None, None, "stellar-unknown"),
+            (None, Some("stellar-mainnet"), "stellar stellar-mainnet"),
+            (Some(Mainnet), Some("mine"), "mine"),
+        ] {
+            let (network, chain_name) = (network.map(Network::from), stated.map(String::from));
+            let (name, aliases) = Settings { network, chain_name, ..Settings::default() }.chain_names();
+            assert_eq!([vec![name], aliases].concat().join(" "), expected);
+        }
     }
 }

@@ -104,7 +104,7 @@ struct DiscoveryArgs {
     #[arg(long, global = true, value_name = "HOST")]
     consul_address: Option<String>,
 
-    /// The chain's name in EndpointInfo [default: stellar-mainnet and so on if the network is known, else stellar]
+    /// The chain's name in EndpointInfo [default: stellar for mainnet, else like stellar-testnet, or stellar-unknown]
     #[arg(long, global = true, value_name = "NAME")]
     advertise_chain_name: Option<String>,
 
