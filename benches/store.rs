@@ -147,7 +147,7 @@ fn tools(stream: &Path) {
     beside_go("tool-compare-merged-blocks", LEDGERS, &[&merged, &merged]);
 
     let ours = median_of_three(|| measure(&mut firestellar(&format!("tool-check-merged-blocks {merged}"))));
-    let check = format!("check merged-blocks {merged} -s -r {FIRST}:{}", FIRST + LEDGERS - 1);
+    let check = format!("check merged-blocks {merged} --validate-blocks -r {FIRST}:{}", FIRST + LEDGERS - 1);
     let theirs = peer("FIRECORE").map(|_| measure(&mut firecore::tools(&check)));
     report("tool-check-merged-blocks", LEDGERS as usize, ours, Some(reading), theirs);
 }

@@ -89,6 +89,11 @@ impl Firecore {
         let text = std::fs::read_to_string(lines).unwrap();
         let number = |line: &str| line.strip_prefix("FIRE BLOCK ")?.split(' ').next()?.parse().ok();
         let blocks: Vec<u64> = text.lines().filter_map(number).collect();
+        Self::read_then_merge(&Self::replay_flags(lines), &blocks, data_dir, first_block);
+    }
+
+    /// As [`Self::store`], with the reader that `flags` name, which will give `blocks`.
+    pub fn read_then_merge(flags: &[String], blocks: &[u64], data_dir: &Path, first_block: u32) {
         let holds = |store: &str, numbers: &[u64]| {
             let entries = data_dir.join("storage").join(store).read_dir().into_iter().flatten().flatten();
             let names = entries.map(|entry| entry.file_name().into_string().unwrap());
@@ -96,11 +101,12 @@ impl Firecore {
                 names.filter(|name| name.ends_with(".zst")).map(|name| name[..10].parse().unwrap()).collect();
             numbers.iter().all(|number| held.contains(number))
         };
-        let mut reader = Self::start("reader-node", data_dir, first_block, &Self::replay_flags(lines));
-        reader.process.wait_until("firecore has stored every block", |_| holds("one-blocks", &blocks));
-        let last_bundle = (blocks[blocks.len() - 1] - 1) / 100 * 100 - 100;
+        let mut reader = Self::start("reader-node", data_dir, first_block, flags);
+        reader.process.wait_until("firecore has stored every block", |_| holds("one-blocks", blocks));
+        // It writes several at once.
+        let bundles: Vec<_> = (blocks[0] / 100..(blocks[blocks.len() - 1] - 1) / 100).map(|at| at * 100).collect();
         let mut merger = Self::start("merger", data_dir, first_block, &[]);
-        merger.process.wait_until("firecore has merged", |_| holds("merged-blocks", &[last_bundle]));
+        merger.process.wait_until("firecore has merged", |_| holds("merged-blocks", &bundles));
     }
 
     pub fn wait_for_firehose(&mut self) {

@@ -29,13 +29,9 @@ async fn twenty_stops_in_mid_catch_up_leave_no_hole_in_its_store() {
         range.clone().for_each(|at| core.close(FIRST + at, &ledgers[at as usize]));
         core.publish(FIRST + range.end - 1, 28);
     };
-    let start = |apps| {
-        let arguments = ["fetch", "captive-core", &FIRST.to_string(), "--state-dir", "{data-dir}/state"];
-        let arguments = [arguments.map(String::from).to_vec(), core.flags()].concat();
-        let mut flags = Firecore::reader_flags(env!("CARGO_BIN_EXE_firestellar").as_ref(), &arguments);
-        flags.push("--merger-time-between-store-lookups=100ms".into());
-        Firecore::start(apps, &folder.path(""), FIRST, &flags)
-    };
+    let arguments = ["fetch", "captive-core", &FIRST.to_string(), "--state-dir", "{data-dir}/state"];
+    let arguments = [arguments.map(String::from).to_vec(), core.flags()].concat();
+    let flags = Firecore::reader_flags(env!("CARGO_BIN_EXE_firestellar").as_ref(), &arguments);
 
     close(0..ROUND);
     let mut random = fastrand::Rng::with_seed(20);
@@ -43,8 +39,7 @@ async fn twenty_stops_in_mid_catch_up_leave_no_hole_in_its_store() {
         // Core is always a round or more ahead when the stop comes.
         close((round + 1) * ROUND..(round + 2) * ROUND);
         let stop_at = FIRST + round * ROUND + random.u32(50..ROUND);
-        // Its reader stores blocks out of order, and a merger that lists others before the first one gives up.
-        let mut firecore = start(if round == 0 { "reader-node" } else { "reader-node merger" });
+        let mut firecore = Firecore::start("reader-node", &folder.path(""), FIRST, &flags);
         firecore.process.wait_until("the cursor has moved", |firecore| {
             // It echoes its child's log there.
             assert!(!firecore.stdout().contains("error: "), "{}", firecore.stdout());
@@ -57,8 +52,8 @@ async fn twenty_stops_in_mid_catch_up_leave_no_hole_in_its_store() {
     assert_eq!(core.take_commands().iter().filter(|command| *command == "new-db").count(), 1);
 
     close(count - ROUND..count + 10);
-    let last_bundle = folder.path(&format!("storage/merged-blocks/{:010}.dbin.zst", FIRST + count - 100));
-    start("reader-node merger").process.wait_until("the last bundle is merged", |_| last_bundle.exists());
+    let blocks: Vec<_> = (FIRST..FIRST + count + 10).map(u64::from).collect();
+    Firecore::read_then_merge(&flags, &blocks, &folder.path(""), FIRST);
     let mut merged =
         BlockStores::in_folder(&folder.path("")).unwrap().merged.read(FIRST.into(), (FIRST + count - 1).into());
     for xdr in &ledgers[..count as usize] {
